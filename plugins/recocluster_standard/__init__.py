@@ -1,0 +1,19 @@
+"""The shipped distances, membership rules, thresholds, outlier filters and reclusterers."""
+
+from recocluster.plugin import Distance, ThresholdStrategy, hookimpl
+from recocluster_standard.distances.vectors import Euclidean
+from recocluster_standard.thresholds.fixed import Fixed
+
+
+@hookimpl
+def register_distances() -> list[type[Distance]]:
+    return [
+        Euclidean,
+    ]
+
+
+@hookimpl
+def register_threshold_strategies() -> list[type[ThresholdStrategy]]:
+    return [
+        Fixed,
+    ]

@@ -1,0 +1,1 @@
+"""Rules that decide which cluster an arriving item joins."""

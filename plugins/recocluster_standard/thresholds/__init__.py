@@ -1,0 +1,1 @@
+"""Strategies that say how near is near enough."""

@@ -1,0 +1,1 @@
+"""Text: centroid terms and distance profiles on a term co-occurrence graph."""

@@ -1,0 +1,95 @@
+"""Compiled kernels that load numba on first use, and the threads that run them."""
+
+import functools
+import hashlib
+import inspect
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Kernel:
+    def __init__(self, function: FunctionType) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+
+    @functools.cached_property
+    def dispatcher(self) -> Any:
+        import numba
+
+        # numba's cache watches only the caller's file, so the callees' source joins its key.
+        source = "".join(sorted(inspect.getsource(callee) for callee in self._callees(set())))
+        digest = hashlib.sha256(source.encode()).hexdigest()[:8]
+        self.function.__qualname__ = f"{self.function.__name__}_{digest}"
+        # Full fastmath would make isnan and isinf false.
+        jit = functools.partial(
+            numba.njit, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy"
+        )
+        try:
+            return jit(cache=True)(self.function)
+        except RuntimeError:  # nowhere to write the cache
+            return jit()(self.function)
+
+    def _callees(self, seen: set[FunctionType]) -> set[FunctionType]:
+        for name in self.function.__code__.co_names:
+            callee = self.function.__globals__.get(name)
+            if isinstance(callee, _Kernel) and callee.function not in seen:
+                seen.add(callee.function)
+                callee._callees(seen)
+        return seen
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets one kernel call another."""
+        return self.dispatcher._numba_type_
+
+    def __call__(self, *args: Any) -> Any:
+        return self.dispatcher(*args)
+
+    def __reduce__(self) -> str:
+        return self.function.__name__
+
+
+def kernel(function: F) -> F:
+    """Compile `function` with numba when it is first called: cached, and free of the GIL."""
+    return cast(F, _Kernel(cast(FunctionType, function)))
+
+
+_worker = threading.local()
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CORES, "recocluster", lambda: setattr(_worker, "inside", True))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel(job: Callable[[T], R], parts: Iterable[T]) -> list[R]:
+    """`job` of each part, in order, on all cores. A single part runs on the calling thread."""
+    parts = list(parts)
+    if len(parts) < 2 or CORES == 1 or hasattr(_worker, "inside"):
+        return [job(part) for part in parts]
+    futures = [_pool().submit(job, part) for part in parts]
+    try:
+        return [future.result() for future in futures]
+    except BaseException:
+        wait([future for future in futures if not future.cancel()])
+        raise
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """`range(count)` in consecutive slices of at most `size`."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,69 @@
+"""The names that plugins build on. Search indexes are in `recocluster.search`."""
+
+from recocluster.components import (
+    OUTLIER,
+    UNPLACED,
+    Distance,
+    Items,
+    MembershipRule,
+    OutlierFilter,
+    Placement,
+    Placer,
+    Proposal,
+    Reclusterer,
+    Regrouping,
+    Roles,
+    ThresholdStrategy,
+    View,
+)
+from recocluster.errors import InputError, ItemError, SettingsError, suggestion
+from recocluster.hookspecs import hookimpl
+from recocluster.kernels import CORES, kernel, parallel, spans
+from recocluster.points import (
+    Array,
+    Bundle,
+    Points,
+    Ragged,
+    State,
+    grown,
+    objects,
+)
+from recocluster.registry import component
+from recocluster.unions import find, roots, unite
+
+__all__ = [
+    "CORES",
+    "OUTLIER",
+    "UNPLACED",
+    "Array",
+    "Bundle",
+    "Distance",
+    "InputError",
+    "ItemError",
+    "Items",
+    "MembershipRule",
+    "OutlierFilter",
+    "Placement",
+    "Placer",
+    "Points",
+    "Proposal",
+    "Ragged",
+    "Reclusterer",
+    "Regrouping",
+    "Roles",
+    "SettingsError",
+    "State",
+    "ThresholdStrategy",
+    "View",
+    "component",
+    "find",
+    "grown",
+    "hookimpl",
+    "kernel",
+    "objects",
+    "parallel",
+    "roots",
+    "spans",
+    "suggestion",
+    "unite",
+]

@@ -1,0 +1,113 @@
+"""The neighbour graph of a space: each item's nearest, kept current as items come and go."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recocluster.components import Distance
+from recocluster.points import Array, Points, State, grown, put
+from recocluster.search.index import Index, Links, Nearest
+from recocluster.search.lists import empty_lists
+
+NEIGHBOURS = 16
+
+
+class NeighbourGraph:
+    """Points by row, with each one's nearest. Arrays may have spare rows, which are not alive."""
+
+    def __init__(self, distance: Distance, width: int = NEIGHBOURS) -> None:
+        self.distance = distance
+        self.points: Any = None
+        self.alive = np.zeros(0, bool)
+        self.neighbours, self.distances = empty_lists(0, width)
+        self.size = 0
+
+    @classmethod
+    def of(cls, distance: Distance, points: Points, width: int = NEIGHBOURS) -> "NeighbourGraph":
+        graph = cls(distance, width)
+        graph.insert(np.arange(len(points)), points)
+        return graph
+
+    @cached_property
+    def index(self) -> Index:
+        index = self.distance.index(self.points)
+        index.add(self, self.rows())
+        return index
+
+    def rows(self) -> Array:
+        return np.flatnonzero(self.alive)
+
+    def insert(self, rows: Array, points: Points) -> None:
+        """Enter points at rows that are not alive."""
+        if not len(rows):
+            return
+        count = int(rows.max()) + 1
+        self.points = put(self.points, rows, points)
+        self.alive = grown(self.alive, count)
+        self.neighbours = grown(self.neighbours, count, -1)
+        self.distances = grown(self.distances, count, np.inf)
+        index = self.index
+        self.alive[rows] = True
+        self.size += len(rows)
+        index.add(self, rows)
+        index.link(self, rows)
+
+    def remove(self, rows: Array) -> Array:
+        """Take out live rows, and mend the lists that held them. Returns those lists' owners."""
+        if not len(rows):
+            return rows
+        index = self.index
+        self.alive[rows] = False
+        self.size -= len(rows)
+        index.remove(self, rows)
+        self.neighbours[rows], self.distances[rows] = -1, np.inf
+        bereft = np.flatnonzero(np.isin(self.neighbours, rows).any(axis=1))
+        self.neighbours[bereft], self.distances[bereft] = -1, np.inf
+        index.link(self, bereft)
+        return bereft
+
+    def nearest(self, queries: Points, k: int, allowed: Array | None = None) -> Nearest:
+        """The k nearest of each query, among the rows that the mask `allowed` keeps.
+
+        Approximate on large graphs, but never short while k rows lie at a finite distance.
+        """
+        if not self.size:
+            return Nearest(*empty_lists(len(queries), k))
+        return self.index.nearest(self, queries, k, allowed)
+
+    def within(self, queries: Points, radius: float) -> Iterator[Links]:
+        """Exactly the pairs at `radius` or nearer, in blocks of bounded size."""
+        if self.size:
+            yield from self.index.within(self, queries, radius)
+
+    def subgraph(self, rows: Array) -> "NeighbourGraph":
+        """A copy of these live rows, numbered from 0.
+
+        A link that leaves them keeps its place and distance in the list, with -1 for its row.
+        """
+        local = np.full(len(self.alive) + 1, -1, np.int32)
+        local[rows] = np.arange(len(rows))
+        copy = NeighbourGraph(self.distance, self.neighbours.shape[1])
+        copy.points, copy.alive, copy.size = self.points[rows], np.ones(len(rows), bool), len(rows)
+        copy.neighbours, copy.distances = local[self.neighbours[rows]], self.distances[rows]
+        return copy
+
+    def state(self) -> State:
+        """All but the points, as plain arrays."""
+        end = len(self.alive) - int(np.argmax(self.alive[::-1]))
+        lists = {"alive": self.alive, "neighbours": self.neighbours, "distances": self.distances}
+        index = {f"index.{name}": array for name, array in self.index.state().items()}
+        return {name: array[:end] for name, array in lists.items()} | index
+
+    @classmethod
+    def restore(cls, distance: Distance, points: Points, state: State) -> "NeighbourGraph":
+        """The graph that gave `state`, over a table with the same points in its live rows."""
+        graph = cls(distance)
+        graph.points, graph.alive, graph.size = points, state["alive"], int(state["alive"].sum())
+        graph.neighbours, graph.distances = state["neighbours"], state["distances"]
+        graph.index = distance.index(points)
+        saved = {name[6:]: array for name, array in state.items() if name.startswith("index.")}
+        graph.index.restore(graph, saved)
+        return graph
