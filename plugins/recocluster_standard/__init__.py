@@ -1,7 +1,8 @@
 """The shipped distances, membership rules, thresholds, outlier filters and reclusterers."""
 
-from recocluster.plugin import Distance, ThresholdStrategy, hookimpl
+from recocluster.plugin import Distance, MembershipRule, ThresholdStrategy, hookimpl
 from recocluster_standard.distances.vectors import Euclidean
+from recocluster_standard.membership.single_linkage import SingleLinkage
 from recocluster_standard.thresholds.fixed import Fixed
 
 
@@ -16,4 +17,11 @@ def register_distances() -> list[type[Distance]]:
 def register_threshold_strategies() -> list[type[ThresholdStrategy]]:
     return [
         Fixed,
+    ]
+
+
+@hookimpl
+def register_membership_rules() -> list[type[MembershipRule]]:
+    return [
+        SingleLinkage,
     ]
