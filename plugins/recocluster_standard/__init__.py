@@ -1,9 +1,12 @@
 """The shipped distances, membership rules, thresholds, outlier filters and reclusterers."""
 
-from recocluster.plugin import Distance, MembershipRule, ThresholdStrategy, hookimpl
+from recocluster.plugin import Distance, MembershipRule, Reclusterer, ThresholdStrategy, hookimpl
 from recocluster_standard.distances.vectors import Euclidean
+from recocluster_standard.membership.neighbours import Neighbours
 from recocluster_standard.membership.single_linkage import SingleLinkage
+from recocluster_standard.reclusterers.communities import Communities
 from recocluster_standard.thresholds.fixed import Fixed
+from recocluster_standard.thresholds.local import Local
 
 
 @hookimpl
@@ -16,6 +19,7 @@ def register_distances() -> list[type[Distance]]:
 @hookimpl
 def register_threshold_strategies() -> list[type[ThresholdStrategy]]:
     return [
+        Local,
         Fixed,
     ]
 
@@ -23,5 +27,13 @@ def register_threshold_strategies() -> list[type[ThresholdStrategy]]:
 @hookimpl
 def register_membership_rules() -> list[type[MembershipRule]]:
     return [
+        Neighbours,
         SingleLinkage,
+    ]
+
+
+@hookimpl
+def register_reclusterers() -> list[type[Reclusterer]]:
+    return [
+        Communities,
     ]
