@@ -1,7 +1,14 @@
 """The shipped distances, membership rules, thresholds, outlier filters and reclusterers."""
 
 from recocluster.plugin import Distance, MembershipRule, Reclusterer, ThresholdStrategy, hookimpl
-from recocluster_standard.distances.vectors import Euclidean
+from recocluster_standard.distances.sparse import Jaccard, SparseCosine
+from recocluster_standard.distances.vectors import (
+    Chebyshev,
+    Cosine,
+    Euclidean,
+    Haversine,
+    Manhattan,
+)
 from recocluster_standard.membership.neighbours import Neighbours
 from recocluster_standard.membership.single_linkage import SingleLinkage
 from recocluster_standard.reclusterers.communities import Communities
@@ -13,6 +20,12 @@ from recocluster_standard.thresholds.local import Local
 def register_distances() -> list[type[Distance]]:
     return [
         Euclidean,
+        Manhattan,
+        Chebyshev,
+        Cosine,
+        Haversine,
+        Jaccard,
+        SparseCosine,
     ]
 
 

@@ -3,11 +3,21 @@
 from recocluster.components import Distance
 from recocluster.search.graph import NeighbourGraph
 from recocluster.search.index import Index, Links, Nearest, ScanIndex
+from recocluster.search.minkowski import Minkowski, as_vectors
 
 
-def general_index(distance: Distance) -> Index:
+def general_index(distance: Distance, costly: bool = False) -> Index:
     """An index for any distance."""
     return ScanIndex(distance)
 
 
-__all__ = ["Index", "Links", "Nearest", "NeighbourGraph", "ScanIndex", "general_index"]
+__all__ = [
+    "Index",
+    "Links",
+    "Minkowski",
+    "Nearest",
+    "NeighbourGraph",
+    "ScanIndex",
+    "as_vectors",
+    "general_index",
+]

@@ -1,0 +1,69 @@
+"""Kernels on gaps. A gap is the sum, the sum of squares or the largest of two rows' differences."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from recocluster.kernels import kernel
+from recocluster.points import Array
+
+SUM, SQUARES, LARGEST = range(3)  # norms
+LINE, ROOT, ARC = range(3)  # curves from a gap to a distance
+
+Geometry: TypeAlias = tuple[int, int, float]  # a norm, a curve and a factor
+
+
+@kernel
+def gap(norm: int, a: Array, i: int, b: Array, j: int) -> float:
+    total = 0.0
+    if norm == SQUARES:
+        for axis in range(a.shape[1]):
+            step = np.float64(a[i, axis]) - b[j, axis]
+            total += step * step
+    elif norm == SUM:
+        for axis in range(a.shape[1]):
+            total += abs(np.float64(a[i, axis]) - b[j, axis])
+    else:
+        for axis in range(a.shape[1]):
+            step = abs(np.float64(a[i, axis]) - b[j, axis])
+            total = step if step > total else total
+    return total
+
+
+@kernel
+def to_distance(geometry: Geometry, gap: float) -> float:
+    _, curve, factor = geometry
+    if curve == LINE or gap == np.inf:
+        return factor * gap
+    if curve == ROOT:
+        return factor * math.sqrt(gap)
+    return factor * 2 * math.asin(math.sqrt(gap) / 2 if gap < 4 else 1.0)
+
+
+@kernel
+def to_gap(geometry: Geometry, distance: float) -> float:
+    """The inverse of `to_distance`, rounded up so that it is safe to prune by."""
+    _, curve, factor = geometry
+    length = distance / factor * (1 + 1e-12)
+    if curve == LINE:
+        return length
+    if curve == ROOT:
+        return length * length
+    chord = 2 * math.sin(length / 2) if length < 3.14 else np.inf
+    return chord * chord
+
+
+@kernel
+def measure(
+    geometry: Geometry, a: Array, rows_a: Array, b: Array, rows_b: Array, out: Array
+) -> None:
+    for i in range(len(out)):
+        out[i] = to_distance(geometry, gap(geometry[0], a, rows_a[i], b, rows_b[i]))
+
+
+@kernel
+def measure_all(geometry: Geometry, a: Array, b: Array, out: Array) -> None:
+    for i in range(len(a)):
+        for j in range(len(b)):
+            out[i, j] = to_distance(geometry, gap(geometry[0], a, i, b, j))
