@@ -3,6 +3,7 @@
 from recocluster.components import Distance
 from recocluster.search.graph import NeighbourGraph
 from recocluster.search.index import Index, Links, Nearest, ScanIndex
+from recocluster.search.inverted import InvertedIndex
 from recocluster.search.minkowski import Minkowski, as_vectors
 
 
@@ -13,6 +14,7 @@ def general_index(distance: Distance, costly: bool = False) -> Index:
 
 __all__ = [
     "Index",
+    "InvertedIndex",
     "Links",
     "Minkowski",
     "Nearest",
