@@ -1,6 +1,7 @@
 """The shipped distances, membership rules, thresholds, outlier filters and reclusterers."""
 
 from recocluster.plugin import Distance, MembershipRule, Reclusterer, ThresholdStrategy, hookimpl
+from recocluster_standard.distances.mixed import Mixed
 from recocluster_standard.distances.sparse import Jaccard, SparseCosine
 from recocluster_standard.distances.vectors import (
     Chebyshev,
@@ -24,6 +25,7 @@ def register_distances() -> list[type[Distance]]:
         Chebyshev,
         Cosine,
         Haversine,
+        Mixed,
         Jaccard,
         SparseCosine,
     ]

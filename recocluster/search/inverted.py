@@ -245,7 +245,7 @@ def _nearest(
                 if mask[other]:
                     shared = shared_with(table, keys, values, stored, other, jaccard)
                     distance = distance_of(shared, size, stored.sizes[other], jaccard)
-                    offer(found.rows, found.distances, i, np.int32(other), distance)
+                    offer(found.rows, found.distances, i, np.int32(other), distance)  # type: ignore[arg-type]
                     if found.distances[i, k - 1] <= 1:
                         break
     return _columns(offers)
@@ -362,4 +362,4 @@ def _columns(links: list[Any]) -> tuple[Array, Array, Array]:
 @kernel
 def _enter(neighbours: Array, distances: Array, owners: Array, rows: Array, far: Array) -> None:
     for at in range(len(owners)):
-        offer(neighbours, distances, owners[at], np.int32(rows[at]), far[at])
+        offer(neighbours, distances, owners[at], np.int32(rows[at]), far[at])  # type: ignore[arg-type]

@@ -25,8 +25,9 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, points: Ragged, jaccard: bool) -> "Rows":
-        arrays = (*map(np.ascontiguousarray, (points.starts, points.stops)), points.keys)
-        return cls(*arrays, points.values, _sizes(*arrays[:2], points.values, jaccard))
+        starts, stops = np.ascontiguousarray(points.starts), np.ascontiguousarray(points.stops)
+        sizes = _sizes(starts, stops, points.values, jaccard)
+        return cls(starts, stops, points.keys, points.values, sizes)
 
 
 def sparse_pairs(a: Ragged, rows_a: Array, b: Ragged, rows_b: Array, measure: Measure) -> Array:

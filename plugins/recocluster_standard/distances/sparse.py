@@ -47,11 +47,11 @@ def weights_of(item: Any, counted: bool, signed: bool) -> Mapping[str, float]:
         raise ValueError(f"expected a set, a list of keys or a dict of weights, not {item!r:.60}")
     weights: dict[str, float] = {}
     for key, weight in item.items():
-        if not isinstance(weight, float | int | np.number) or not abs(weight) <= LARGEST:
+        if not isinstance(weight, float | int | np.number) or not abs(float(weight)) <= LARGEST:
             raise ValueError(f"the weight of {key!r:.60} is {weight!r:.60}, not a usable number")
         if weight < 0 and not signed:
             raise ValueError(f"the weight of {key!r:.60} is negative")
-        if abs(weight) > 1e-37:  # anything less is zero as a float32
+        if abs(float(weight)) > 1e-37:  # anything less is zero as a float32
             name = spelling(key)
             weights[name] = weights.get(name, 0.0) + float(weight)
     return weights
