@@ -56,6 +56,7 @@ class Distance(Component):
     role = "distance"
     metric: ClassVar[bool] = False  # whether search may prune by the triangle inequality
     fitted: ClassVar[bool] = False  # whether it has a `fit`
+    takes_vectors: ClassVar[bool] = True  # if not, lists stay lists and a frame's rows are records
 
     @abstractmethod
     def encode(self, items: Items) -> Points:
@@ -103,6 +104,7 @@ class View:
     total: int  # items in the whole space
     next_cluster: int  # above every label in use
     granularity: float = 0.0  # from -1 (broad topics) to 1 (near-duplicates)
+    outliers: "OutlierFilter | None" = None
 
 
 class ThresholdStrategy(Component):
@@ -165,6 +167,10 @@ class MembershipRule(Component):
     @abstractmethod
     def start(self, view: View) -> Placer:
         """A placer for the space as it stands."""
+
+    def check(self, view: View) -> list[str]:
+        """The promises of this rule that the labels break."""
+        return []
 
 
 class OutlierFilter(Component):

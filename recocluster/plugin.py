@@ -1,5 +1,6 @@
 """The names that plugins build on. Search indexes are in `recocluster.search`."""
 
+from recocluster.callables import FunctionDistance, distance_from
 from recocluster.components import (
     OUTLIER,
     UNPLACED,
@@ -30,6 +31,7 @@ from recocluster.points import (
 )
 from recocluster.registry import component
 from recocluster.unions import find, roots, unite
+from recocluster.whispers import chinese_whispers
 
 __all__ = [
     "CORES",
@@ -38,6 +40,7 @@ __all__ = [
     "Array",
     "Bundle",
     "Distance",
+    "FunctionDistance",
     "InputError",
     "ItemError",
     "Items",
@@ -55,7 +58,9 @@ __all__ = [
     "State",
     "ThresholdStrategy",
     "View",
+    "chinese_whispers",
     "component",
+    "distance_from",
     "find",
     "grown",
     "hookimpl",

@@ -1,0 +1,90 @@
+"""Who is where, in memory: each item's id, row and cluster. A row is its slot in the file."""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from recocluster.components import UNPLACED
+from recocluster.errors import NotFoundError
+from recocluster.ledger import Draft
+from recocluster.points import Array, grown, objects
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.ids = np.empty(0, object)
+        self.labels = np.empty(0, np.int64)
+        self.rows: dict[str, int] = {}
+        self.sizes: dict[int, int] = {}  # of live clusters
+        self.top = 0  # above every row ever used
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def live(self) -> Array:
+        return np.flatnonzero(self.labels != UNPLACED)
+
+    def holds(self, rows: Array) -> Array:
+        """Whether each row has an item."""
+        held = rows < self.top
+        held[held] = self.labels[rows[held]] != UNPLACED
+        return held
+
+    def find(self, ids: Sequence[str]) -> Array:
+        """Each id's row, or -1."""
+        return np.fromiter(map(self.rows.get, ids, repeat(-1)), np.int64, len(ids))
+
+    def locate(self, ids: Sequence[str]) -> Array:
+        rows = self.find(ids)
+        if len(rows) and rows.min() < 0:
+            raise NotFoundError(f"item {ids[int(rows.argmin())]!r} is not in the model")
+        return rows
+
+    def enter(self, ids: Sequence[str]) -> Array:
+        """Give new ids free rows, the lowest first."""
+        holes = self.top - len(self)
+        rows = np.arange(self.top - holes, self.top - holes + len(ids))
+        if holes:
+            free = np.flatnonzero(self.labels[: self.top] == UNPLACED)[: len(ids)]
+            rows[: len(free)] = free
+        self._seat(rows, ids)
+        return rows
+
+    def _seat(self, rows: Array, ids: Sequence[str]) -> None:
+        self.top = max(self.top, int(rows.max(initial=-1)) + 1)
+        self.reserve(self.top)
+        self.ids[rows] = objects(ids)
+        self.rows.update(zip(ids, rows.tolist(), strict=True))
+
+    def reserve(self, count: int) -> None:
+        self.ids, self.labels = grown(self.ids, count), grown(self.labels, count, UNPLACED)
+
+    def drop(self, rows: Array) -> None:
+        for id_ in self.ids[rows].tolist():
+            del self.rows[id_]
+        self.ids[rows] = None
+
+    def resize(self, sizes: dict[int, int]) -> None:
+        self.sizes.update(sizes)
+        for cluster in [cluster for cluster, size in sizes.items() if not size]:
+            del self.sizes[cluster]
+
+    def refresh(self, stale: Array, rows: Array, ids: list[str], labels: Array) -> None:
+        """Replace what the `stale` rows held by what the file says of them."""
+        stale = stale[self.holds(stale)]
+        self._count(self.labels[stale], -1)
+        self.drop(stale)
+        self.labels[stale] = UNPLACED
+        self._seat(rows, ids)
+        self.labels[rows] = labels
+        self._count(labels, 1)
+
+    def _count(self, labels: Array, sign: int) -> None:
+        clusters, counts = np.unique(labels[labels >= 0], return_counts=True)
+        pairs = zip(clusters.tolist(), counts.tolist(), strict=True)
+        self.resize({cluster: self.sizes.get(cluster, 0) + sign * n for cluster, n in pairs})
+
+    def draft(self, next_cluster: int, dry_run: bool = False) -> Draft:
+        labels, sizes = self.labels, self.sizes
+        return Draft(*((labels.copy(), dict(sizes)) if dry_run else (labels, sizes)), next_cluster)

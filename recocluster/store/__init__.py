@@ -1,0 +1,1 @@
+"""The SQLite file. All of the project's SQL is here."""
