@@ -129,11 +129,20 @@ def test_a_stray_cell_among_numbers_is_named(stray):
         with pytest.raises(ItemError, match="position 7: column 'price' holds") as caught:
             attempt(spoiled)
         assert repr(stray)[:20] in str(caught.value)
-    assert shown(fitted(spoiled, columns={"price": "category"}))["price"]["kind"] == "category"
+
+
+def test_a_column_of_numbers_and_words_can_be_declared_a_category():
+    records = [{"rooms": rooms} for rooms in (1, "1", 2, "4+")]
+    assert between(fitted(records, columns={"rooms": "category"}), records)[0].tolist() == [
+        0,
+        0,
+        1,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(
-    ("column", "cell"), [("added", "2024-02-31"), ("spectrum", [1.0]), ("mood", {"calm": -1})]
+    ("column", "cell"), [("added", "2024-02-31"), ("spectrum", [1.0]), ("tags", [["nested"]])]
 )
 def test_a_bad_cell_names_its_record_and_column(column, cell):
     records = products(gaps=0.2)

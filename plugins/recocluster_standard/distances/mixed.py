@@ -108,7 +108,8 @@ class Mixed(Distance):
         if self.weights == "dependence" and len(differences) > 2:
             table = np.array(list(differences.values()))
             weights = dict(zip(differences, _dependence(table, len(sample)).tolist(), strict=True))
-        stored, state = [], {}
+        stored = []
+        state: State = {}
         for at, name in enumerate(names):
             if name not in learned:
                 stored.append({"name": name, "kind": "ignore", "weight": 0.0})
