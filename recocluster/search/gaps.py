@@ -7,6 +7,7 @@ import numpy as np
 
 from recocluster.kernels import kernel
 from recocluster.points import Array
+from recocluster.search.lists import offer
 
 SUM, SQUARES, LARGEST = range(3)  # norms
 LINE, ROOT, ARC = range(3)  # curves from a gap to a distance
@@ -67,3 +68,30 @@ def measure_all(geometry: Geometry, a: Array, b: Array, out: Array) -> None:
     for i in range(len(a)):
         for j in range(len(b)):
             out[i, j] = to_distance(geometry, gap(geometry[0], a, i, b, j))
+
+
+@kernel
+def push(rows: Array, gaps: Array, i: int, row: int, gap: float) -> None:
+    """Put a row in list i, which does not hold it and ends in a wider gap."""
+    at = np.uint64(rows.shape[1] - 1)
+    while at and gaps[i, at - np.uint64(1)] > gap:
+        before = at - np.uint64(1)
+        rows[i, at], gaps[i, at] = rows[i, before], gaps[i, before]
+        at = before
+    rows[i, at], gaps[i, at] = row, gap
+
+
+@kernel
+def merge(
+    geometry: Geometry, neighbours: Array, distances: Array, owners: Array, rows: Array, gaps: Array
+) -> None:
+    """Enter lists of gaps in their owners' lists of distances."""
+    for i in range(len(owners)):
+        owner = owners[i]
+        empty = neighbours[owner, 0] < 0
+        for column in range(rows.shape[1]):
+            distance = to_distance(geometry, gaps[i, column])
+            if empty:
+                neighbours[owner, column], distances[owner, column] = rows[i, column], distance
+            else:
+                offer(neighbours, distances, owner, rows[i, column], distance)

@@ -9,7 +9,8 @@ import numpy as np
 from recocluster.components import Distance
 from recocluster.points import Array, Points, State, grown, put
 from recocluster.search.index import Index, Links, Nearest
-from recocluster.search.lists import empty_lists
+from recocluster.search.lists import empty_lists, strike
+from recocluster.search.twins import Twins
 
 NEIGHBOURS = 16
 
@@ -33,8 +34,12 @@ class NeighbourGraph:
     @cached_property
     def index(self) -> Index:
         index = self.distance.index(self.points)
-        index.add(self, self.rows())
+        index.adopt(self)
         return index
+
+    @cached_property
+    def twins(self) -> Twins:
+        return Twins.of(self)
 
     def rows(self) -> Array:
         return np.flatnonzero(self.alive)
@@ -43,29 +48,33 @@ class NeighbourGraph:
         """Enter points at rows that are not alive."""
         if not len(rows):
             return
+        rows = np.require(rows, np.int64, "CW")
         count = int(rows.max()) + 1
         self.points = put(self.points, rows, points)
         self.alive = grown(self.alive, count)
         self.neighbours = grown(self.neighbours, count, -1)
         self.distances = grown(self.distances, count, np.inf)
-        index = self.index
+        index, wanting = self.index, self.twins.add(self, rows, points)
         self.alive[rows] = True
         self.size += len(rows)
         index.add(self, rows)
-        index.link(self, rows)
+        if len(wanting):
+            index.link(self, wanting)
 
     def remove(self, rows: Array) -> Array:
         """Take out live rows, and mend the lists that held them. Returns those lists' owners."""
         if not len(rows):
             return rows
-        index = self.index
+        rows = np.require(rows, np.int64, "CW")
+        index, twins = self.index, self.twins
         self.alive[rows] = False
         self.size -= len(rows)
+        twins.remove(rows)
         index.remove(self, rows)
         self.neighbours[rows], self.distances[rows] = -1, np.inf
-        bereft = np.flatnonzero(np.isin(self.neighbours, rows).any(axis=1))
-        self.neighbours[bereft], self.distances[bereft] = -1, np.inf
-        index.link(self, bereft)
+        bereft = strike(self.neighbours, self.distances, self.alive, rows.min(), rows.max())
+        if len(wanting := twins.link(self, bereft, False)):
+            index.mend(self, wanting)
         return bereft
 
     def nearest(self, queries: Points, k: int, allowed: Array | None = None) -> Nearest:
@@ -73,14 +82,16 @@ class NeighbourGraph:
 
         Approximate on large graphs, but never short while k rows lie at a finite distance.
         """
-        if not self.size:
+        if not (self.size and k and len(queries)):
             return Nearest(*empty_lists(len(queries), k))
+        if allowed is not None:
+            allowed = grown(allowed, len(self.alive))[: len(self.alive)] & self.alive
         return self.index.nearest(self, queries, k, allowed)
 
     def within(self, queries: Points, radius: float) -> Iterator[Links]:
         """Exactly the pairs at `radius` or nearer, in blocks of bounded size."""
-        if self.size:
-            yield from self.index.within(self, queries, radius)
+        if self.size and len(queries) and radius >= 0:
+            yield from self.index.within(self, queries, float(radius))
 
     def subgraph(self, rows: Array) -> "NeighbourGraph":
         """A copy of these live rows, numbered from 0.
@@ -98,6 +109,7 @@ class NeighbourGraph:
         """All but the points, as plain arrays."""
         end = len(self.alive) - int(np.argmax(self.alive[::-1]))
         lists = {"alive": self.alive, "neighbours": self.neighbours, "distances": self.distances}
+        lists |= self.twins.state()
         index = {f"index.{name}": array for name, array in self.index.state().items()}
         return {name: array[:end] for name, array in lists.items()} | index
 
@@ -107,6 +119,7 @@ class NeighbourGraph:
         graph = cls(distance)
         graph.points, graph.alive, graph.size = points, state["alive"], int(state["alive"].sum())
         graph.neighbours, graph.distances = state["neighbours"], state["distances"]
+        graph.twins = Twins(graph.rows(), state["marks"], state["ages"])
         graph.index = distance.index(points)
         saved = {name[6:]: array for name, array in state.items() if name.startswith("index.")}
         graph.index.restore(graph, saved)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from recocluster.search.graph import NeighbourGraph
 
 BLOCK = 1024
+ENOUGH = 1 << 18  # pairs at which a block of `within` may end
 
 
 class Nearest(NamedTuple):
@@ -48,7 +49,14 @@ class Index(ABC):
 
     @abstractmethod
     def link(self, graph: "NeighbourGraph", rows: Array) -> None:
-        """Fill the neighbour lists of these added rows, and enter them in the lists of others."""
+        """Fill the lists of these added rows, and enter them in the lists of others.
+
+        A list may hold identical points already, which must stay.
+        """
+
+    def mend(self, graph: "NeighbourGraph", rows: Array) -> None:
+        """Fill up the lists of these rows, which have lost links."""
+        self.link(graph, rows)
 
     @abstractmethod
     def nearest(
@@ -62,6 +70,14 @@ class Index(ABC):
             i, j = np.nonzero(block <= radius)
             yield Links(i + part.start, rows[j], block[i, j])
 
+    def confirm(
+        self, graph: "NeighbourGraph", queries: Points, asked: Array, rows: Array, radius: float
+    ) -> Links:
+        """Those of some candidate pairs that lie at `radius` or nearer."""
+        distances = self.distance.pairs(queries, asked, graph.points, rows)
+        near = distances <= radius
+        return Links(asked[near], rows[near], distances[near])
+
     def scan(
         self, graph: "NeighbourGraph", queries: Points, rows: Array
     ) -> Iterator[tuple[slice, Array, Array]]:
@@ -71,12 +87,16 @@ class Index(ABC):
             for part in spans(len(queries), BLOCK):
                 yield part, rows[span], self.distance.matrix(queries[part], points)
 
+    def adopt(self, graph: "NeighbourGraph") -> None:
+        """Start on a graph whose rows, if it has any, are linked already."""
+        self.add(graph, graph.rows())
+
     def state(self) -> State:
         """Arrays that let `restore` skip the work of `add`."""
         return {}
 
     def restore(self, graph: "NeighbourGraph", state: State) -> None:
-        self.add(graph, graph.rows())
+        self.adopt(graph)
 
 
 class ScanIndex(Index):

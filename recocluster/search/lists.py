@@ -41,3 +41,29 @@ def offer_block(
                 offer(neighbours, distances, owner, row, block[i, j])
             if mutual and block[i, j] < distances[row, last]:
                 offer(neighbours, distances, row, owner, block[i, j])
+
+
+@kernel
+def strike(neighbours: Array, distances: Array, alive: Array, low: int, high: int) -> Array:
+    """Drop dead rows, which all lie from `low` to `high`, from every list. Returns the owners."""
+    width, cells = neighbours.shape[1], neighbours.reshape(-1)
+    owners, count = np.empty(len(neighbours), np.int64), 0
+    least, span = np.int32(low), np.uint32(high - low)
+    for first in range(0, len(neighbours), 16):
+        stretch, suspects = cells[first * width : (first + 16) * width], 0
+        for cell in range(len(stretch)):
+            suspects += np.uint32(stretch[cell] - least) <= span
+        for owner in range(first, min(first + 16, len(neighbours)) if suspects else first):
+            lost = 0
+            for column in range(width):
+                row = neighbours[owner, column]
+                if row >= 0 and not alive[row]:
+                    lost += 1
+                elif lost:
+                    neighbours[owner, column - lost] = row
+                    distances[owner, column - lost] = distances[owner, column]
+            for column in range(width - lost, width):
+                neighbours[owner, column], distances[owner, column] = -1, np.inf
+            owners[count] = owner
+            count += lost > 0
+    return owners[:count].copy()

@@ -10,9 +10,12 @@ from recocluster.errors import ItemError
 from recocluster.kernels import parallel, spans
 from recocluster.points import Array, Points
 from recocluster.search import gaps
-from recocluster.search.index import Index, ScanIndex
+from recocluster.search.cells import CellIndex
+from recocluster.search.index import Index
+from recocluster.search.kdtree import KdTreeIndex
 
 LARGEST_VALUE = 1e150  # its square is still a float64
+NARROW = 8  # the widest vectors that a kd-tree suits
 SHARE = 1 << 21  # cells of work that are worth a thread
 
 
@@ -83,7 +86,7 @@ class Minkowski(Distance):
         return out
 
     def index(self, points: Points) -> Index:
-        return ScanIndex(self)
+        return KdTreeIndex(self) if points.shape[1] <= NARROW else CellIndex(self)
 
     def coordinates(self, points: Array) -> Array:
         return points
