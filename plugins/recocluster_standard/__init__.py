@@ -1,6 +1,13 @@
 """The shipped distances, membership rules, thresholds, outlier filters and reclusterers."""
 
-from recocluster.plugin import Distance, MembershipRule, Reclusterer, ThresholdStrategy, hookimpl
+from recocluster.plugin import (
+    Distance,
+    MembershipRule,
+    OutlierFilter,
+    Reclusterer,
+    ThresholdStrategy,
+    hookimpl,
+)
 from recocluster_standard.distances.mixed import Mixed
 from recocluster_standard.distances.sparse import Jaccard, SparseCosine
 from recocluster_standard.distances.vectors import (
@@ -10,11 +17,19 @@ from recocluster_standard.distances.vectors import (
     Haversine,
     Manhattan,
 )
+from recocluster_standard.membership.average import Average
+from recocluster_standard.membership.centroid import Centroid
 from recocluster_standard.membership.neighbours import Neighbours
+from recocluster_standard.membership.sequential import Nearest
 from recocluster_standard.membership.single_linkage import SingleLinkage
+from recocluster_standard.outliers import FewNeighbours, LowDensity
 from recocluster_standard.reclusterers.communities import Communities
+from recocluster_standard.reclusterers.density_modes import DensityModes
+from recocluster_standard.reclusterers.k_means import HKMeans, KMeans
+from recocluster_standard.reclusterers.links import ChineseWhispers, Relink
 from recocluster_standard.thresholds.fixed import Fixed
 from recocluster_standard.thresholds.local import Local
+from recocluster_standard.thresholds.plateau import Plateau
 
 
 @hookimpl
@@ -36,6 +51,7 @@ def register_threshold_strategies() -> list[type[ThresholdStrategy]]:
     return [
         Local,
         Fixed,
+        Plateau,
     ]
 
 
@@ -44,6 +60,9 @@ def register_membership_rules() -> list[type[MembershipRule]]:
     return [
         Neighbours,
         SingleLinkage,
+        Nearest,
+        Centroid,
+        Average,
     ]
 
 
@@ -51,4 +70,17 @@ def register_membership_rules() -> list[type[MembershipRule]]:
 def register_reclusterers() -> list[type[Reclusterer]]:
     return [
         Communities,
+        Relink,
+        ChineseWhispers,
+        DensityModes,
+        KMeans,
+        HKMeans,
+    ]
+
+
+@hookimpl
+def register_outlier_filters() -> list[type[OutlierFilter]]:
+    return [
+        FewNeighbours,
+        LowDensity,
     ]

@@ -1,11 +1,8 @@
 """Connected components of the graph that links items within the threshold (section 3)."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from recocluster.plugin import Array, Points, View, grown, roots, unite
-from recocluster.search import Links
+from recocluster.plugin import Array, View, grown, roots, unite
 from recocluster_standard.membership.arrivals import radii_of
 
 
@@ -35,15 +32,10 @@ class Forest:
         return self._links[: self._count, 0].copy(), self._links[: self._count, 1].copy()
 
 
-def within(view: View, points: Points, radius: float) -> Iterator[Links]:
-    """`graph.within`, where an infinite distance is no link, even under an infinite radius."""
-    return view.graph.within(points, min(radius, float(np.finfo(float).max)))
-
-
 def listed_links(view: View, rows: Array) -> tuple[Array, Array]:
     """Pairs of one of these rows and an item in its list, each within the other's radius."""
     lists = view.graph.neighbours[rows].astype(np.int64)
-    reach = view.threshold.radii(view, rows)[:, None]
+    reach = radii_of(view, rows)[:, None]
     if not view.threshold.uniform:
         reach = np.minimum(reach, radii_of(view, lists))
     owners, columns = np.nonzero((lists >= 0) & (view.graph.distances[rows] <= reach))
@@ -65,7 +57,7 @@ def pieces(view: View, rows: Array, groups: Array, forest: Forest) -> Array:
         unite(parents, *inside(*listed_links(view, rows)))
         return roots(parents)[rows]
 
-    graph, radius = view.graph, float(view.threshold.radii(view, rows[:1])[0])
+    graph, radius = view.graph, float(radii_of(view, rows[:1])[0])
     unite(parents, *forest.ends())
     found = roots(parents)[rows]
     a, b = inside(*listed_links(view, rows[found != largest_piece(found, groups[rows])]))
@@ -81,7 +73,7 @@ def pieces(view: View, rows: Array, groups: Array, forest: Forest) -> Array:
     while (apart := found[open_rows] != found[anchors]).any():
         open_rows, anchors = open_rows[apart], anchors[apart]
         queries = open_rows[:step]
-        for links in within(view, graph.points[queries], radius):
+        for links in graph.within(graph.points[queries], radius):
             forest.join(parents, *inside(queries[links.queries], links.rows.astype(np.int64)))
         open_rows, anchors, step = open_rows[step:], anchors[step:], 2 * step
         found = roots(parents)

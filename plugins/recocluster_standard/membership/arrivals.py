@@ -46,11 +46,16 @@ def nearest_among(view: View, points: Points, allowed: Array) -> tuple[Array, Ar
 
 
 def radii_of(view: View, rows: Array) -> Array:
-    """The radius of each row. Nothing is within that of row -1."""
+    """The radius of each row. It is finite, so that an infinite distance is never within it.
+
+    Nothing at all is within that of row -1.
+    """
     radii = np.full(rows.shape, -np.inf)
     if (real := rows >= 0).any():
         distinct, back = np.unique(rows[real], return_inverse=True)
-        radii[real] = view.threshold.radii(view, distinct)[back]
+        radii[real] = np.minimum(
+            view.threshold.radii(view, distinct), np.finfo(float).max, dtype=float
+        )[back]
     return radii
 
 

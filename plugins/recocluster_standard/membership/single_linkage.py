@@ -17,7 +17,7 @@ from recocluster.plugin import (
     find,
     kernel,
 )
-from recocluster_standard.linkage import Forest, largest_piece, listed_links, pieces, within
+from recocluster_standard.linkage import Forest, largest_piece, listed_links, pieces
 from recocluster_standard.membership.arrivals import nearest_among, nearest_earlier, radii_of
 
 
@@ -83,7 +83,7 @@ class _Linker(Placer):
         # The nearest may be approximate, so only an exact search can say that nothing is in reach.
         unsure = np.flatnonzero((found >= 0) & (distances > radii))
         if view.threshold.uniform and len(unsure):
-            for links in within(view, points[unsure], radii[unsure[0]]):
+            for links in view.graph.within(points[unsure], radii[unsure[0]]):
                 queries, rows, lengths = (column[placed[links.rows]] for column in links)
                 np.minimum.at(distances, unsure[queries], lengths)
                 best = lengths == distances[unsure[queries]]
@@ -110,8 +110,8 @@ def _links(view: View, rows: Array) -> Iterator[tuple[Array, Array]]:
     if not view.threshold.uniform:
         yield listed_links(view, rows)
     elif len(rows):
-        radius = float(view.threshold.radii(view, rows[:1])[0])
-        for links in within(view, view.graph.points[rows], radius):
+        radius = float(radii_of(view, rows[:1])[0])
+        for links in view.graph.within(view.graph.points[rows], radius):
             yield rows[links.queries], links.rows.astype(np.int64)
 
 
