@@ -6,16 +6,14 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 import recocluster
 from recocluster.cli.output import visible
 from recocluster.errors import RecoclusterError, StoreError
-
-if TYPE_CHECKING:
-    from recocluster.model import Model
+from recocluster.model import Model
 
 T = TypeVar("T")
 
@@ -69,12 +67,12 @@ space_option = click.option(
 )
 
 
-def existing(db: Path) -> "Model":
+def existing(db: Path) -> Model:
     """The model at `db`, closed when the command ends."""
     return click.get_current_context().with_resource(recocluster.open(db, create=False))
 
 
-def write(db: Path, job: Callable[["Model"], T], **settings: Any) -> T:
+def write(db: Path, job: Callable[[Model], T], **settings: Any) -> T:
     """Run `job` in one transaction. A new model appears at `db` only if the job succeeds."""
 
     def run(path: Path) -> T:
@@ -104,3 +102,12 @@ def write(db: Path, job: Callable[["Model"], T], **settings: Any) -> T:
         finally:
             os.close(handle)
     return result
+
+
+def output_file(path: Path, db: Path) -> Path:
+    """A path to write to, once it is known not to be the model itself."""
+    if path.exists() and any(
+        part.exists() and path.samefile(part) for part in (db, Path(f"{db}-wal"), Path(f"{db}-shm"))
+    ):
+        raise StoreError(f"{path} is the model itself: name another file to write")
+    return path

@@ -1,17 +1,22 @@
-"""The options that say how to read a file."""
+"""The options that say how to read a file, and which items an answer may hold."""
 
 import codecs
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import click
 
 from recocluster.cli.output import say
+from recocluster.errors import InputError
+from recocluster.files import Options, Table, open_table
+from recocluster.files.cells import Column
+from recocluster.files.formats import SUFFIXES
+from recocluster.files.layout import id_column
+from recocluster.files.table import VALUE
 
-if TYPE_CHECKING:
-    from recocluster.files import Table
-
+Reader = Callable[..., Table]
 FORMATS = ["csv", "json", "jsonl", "npy", "parquet", "lines"]
 
 
@@ -78,13 +83,46 @@ def file_options(command: Callable[..., None]) -> Any:
     @functools.wraps(command)
     def with_reader(**arguments: Any) -> None:
         told = {name: arguments.pop(name) for name in _OPTIONS}
+        told["types"] = dict(told["types"])
 
-        def read(path: str, **changes: Any) -> "Table":
-            from recocluster.files import Options, open_table
-
-            options = Options(**told | {"types": dict(told["types"]), "tell": say} | changes)
+        def read(path: str, **changes: Any) -> Table:
+            options = Options(**told | changes, tell=say)
             return click.get_current_context().with_resource(open_table(path, options))
 
         command(read=read, **arguments)
 
     return stacked(*_OPTIONS.values())(with_reader)
+
+
+def read_ids(read: Reader, path: str, column: str | None, stored: str | None = None) -> list[str]:
+    """The ids in a table's column, or in any other file one to a line."""
+    suffix = Path(path.lower().removesuffix(".gz")).suffix
+    if not column and suffix not in (*SUFFIXES, ".parquet", ".npy"):
+        lines = read(path, format="lines").batches()
+        return [id_ for batch in lines for id_ in batch.columns["text"]]
+    table, ids = read(path), []
+    for batch in table.batches():
+        column = id_column(table, batch, column, stored) or (VALUE if table.typed else None)
+        if column not in batch.columns:
+            raise InputError(f"name the column of {table.name} that holds the ids, with --id")
+        ids += Column(table, str(column)).ids(batch)
+    return ids
+
+
+def _where(ctx: click.Context, param: click.Parameter, given: Iterable[str]) -> Any:
+    where: dict[str, list[str | None]] = {}
+    for key, value in pairs(ctx, param, given):
+        where.setdefault(key, []).append(value or None)
+    return where or None
+
+
+filter_options = stacked(
+    click.option("--exclude", multiple=True, metavar="ID", help="Leave this item out."),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_where,
+        help="Only items with this metadata. Repeat a key to allow several values.",
+    ),
+)

@@ -6,12 +6,15 @@ import math
 import re
 import shutil
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import IO, Any
 
 import click
+
+from recocluster.files.spellings import guarded
 
 # Control characters, and the marks that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -54,8 +57,6 @@ def progress(doing: str) -> Iterator[Callable[[float], None]]:
     if not sys.stderr.isatty():
         yield lambda share: None
         return
-    import threading
-
     from tqdm import tqdm
 
     shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
@@ -133,8 +134,6 @@ def show(
     if style == "table" or (not style and out.isatty()):
         out.write(_table(columns, list(cells), out.isatty()) + "\n")
         return
-    from recocluster.files.spellings import guarded
-
     safe = (lambda text: visible(guarded(text))) if out.isatty() else guarded
     writer = csv.writer(out, delimiter="," if style else "\t", lineterminator="\n")
     writer.writerows(

@@ -4,21 +4,25 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from recocluster.arguments import as_seconds
 from recocluster.errors import InputError
 from recocluster.files import limits, spellings
 from recocluster.files.table import Batch, Table, match
 from recocluster.points import Array
+from recocluster.values import check_depth
 
 TYPES = ("number", "text", "date", "boolean", "set", "json")
 SAMPLE = 1000  # cells, spread over a batch, that decide a column's type
 CODE = re.compile(r"0\d+|\d{16,}")  # a number would lose its zeros or its last digits
+REFORMATTED = re.compile(r"\d+[.,]0+|\d{1,3}([,.\s]\d{3})+")
 EXACT = 2.0**53
 NAMES = {"number": "a number", "date": "a date", "boolean": "true or false", "json": "JSON"}
 
@@ -33,8 +37,9 @@ def _json(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         if text[0] in "[{":
             value = json.loads(text)
-            few = text.count("[") + text.count("{") <= limits.NESTING
-            return value if few or not limits.nested_too_deep(value) else None
+            if text.count("[") + text.count("{") > limits.NESTING:
+                check_depth(value)
+            return value
     return None
 
 
@@ -93,6 +98,11 @@ class Column:
             ids = list(map(spellings.unguarded if "'" in "".join(cells) else str.strip, cells))
         if "" in ids:
             raise self.refuse(ids.index(""), "the id is empty")
+        if not self.table.typed and all(map(REFORMATTED.fullmatch, ids[-10:])):
+            self.table.tell(
+                f"{self.refuse(len(ids) - 1, repr(ids[-1]))} looks like a formatted number. "
+                "Ids are text, and these are kept as typed."
+            )
         return ids
 
     def _id(self, cell: Any, row: int) -> str:
@@ -146,7 +156,7 @@ class Column:
         if self.type == "date":
             if None in values:
                 raise self.refuse(values.index(None), "the time is missing")
-            return np.array(list(map(spellings.epoch, values)))
+            return np.array([as_seconds(datetime.fromisoformat(value)) for value in values])
         if self.type != "number":
             raise self.refuse(0, f"{_spelled(values[0])!r:.40} is no date, nor seconds since 1970")
         seconds = self.complete(batch) if np.isnan(values).any() else values
@@ -200,7 +210,7 @@ class Column:
             return self._each(cells, _json)
         texts = _texts(cells, guards=not self.table.typed)
         if self.type == "set":
-            return [None if text is None else _set(text) for text in texts]
+            return [None if text is None else as_set(text) for text in texts]
         return texts
 
     def _each(self, cells: list[str], parse: Callable[[str], Any]) -> list[Any]:
@@ -217,7 +227,7 @@ class Column:
             values[cell] = text if value is None else value
         return list(map(values.__getitem__, cells))
 
-    def _settle(self, cells: list[str], ways: dict[Any, Callable[[str], Any]], fix: str) -> Any:
+    def _settle(self, cells: list[str], ways: Mapping[Any, Callable[[str], Any]], fix: str) -> Any:
         """Which of two ways to read the cells fits more of them. None if it makes no difference."""
         differing = []
         score = 0
@@ -233,7 +243,10 @@ class Column:
         raise self.refuse(cells.index(differing[0]), f"{differing[0]!r} is ambiguous: {fix}")
 
     def _numbers(self, cells: list[str]) -> Any:
-        joined = "".join(cells)
+        joined = "\n" + "\n".join(cells) + "\n"
+        if self.lenient and re.search(rf"\n(?:{CODE.pattern})\n", joined):
+            self.type = "text"
+            return self._parse(cells)
         if self.decimal is None and ("," in joined or "." in joined):
             ways = {mark: partial(spellings.number, decimal=mark) for mark in ".,"}
             try:
@@ -303,8 +316,10 @@ def _texts(cells: list[str], guards: bool) -> list[Any]:
     return [text or None for text in texts] if "" in texts else texts
 
 
-def _set(text: str) -> frozenset[str]:
+def as_set(text: str) -> Any:
     members = _json(text)
+    if isinstance(members, dict):  # members with weights
+        return members
     if not isinstance(members, list):
         members = text.split(next((mark for mark in "|;" if mark in text), ","))
     return frozenset(filter(None, (_spelled(member).strip() for member in members)))

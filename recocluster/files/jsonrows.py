@@ -9,6 +9,7 @@ from recocluster.errors import InputError
 from recocluster.files import limits
 from recocluster.files.source import BLOCK, Source
 from recocluster.files.table import VALUE, Batch, Table
+from recocluster.values import check_depth
 
 SPACE = re.compile(r"\s*")
 SEPARATOR = re.compile(r"\s*,?\s*")
@@ -53,7 +54,9 @@ class JsonRows:
                 continue
             try:
                 value, end = decode(buffer, at)
-            except RecursionError:
+                if buffer.count("[", at, end) + buffer.count("{", at, end) > limits.NESTING:
+                    check_depth(value)
+            except (RecursionError, InputError):
                 raise limits.too_deep(f"{self.prefix} {place}") from None
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or len(buffer) - error.pos < MARGIN
@@ -70,9 +73,6 @@ class JsonRows:
                 raise InputError(f"{self.prefix} {place}: {error}") from None
             if end - at > limits.TEXT:
                 raise limits.too_long(f"{self.prefix} {place}")
-            brackets = buffer.count("[", at, end) + buffer.count("{", at, end)
-            if brackets > limits.NESTING and limits.nested_too_deep(value):
-                raise limits.too_deep(f"{self.prefix} {place}")
             yield value, place, end - at
             at, record = end, record + 1
 

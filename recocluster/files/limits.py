@@ -1,12 +1,12 @@
 """How large a file's parts may be, and how much of a file is held at a time."""
 
-from typing import Any
-
 from recocluster.errors import InputError
+from recocluster.items import MAX_WIDTH
+from recocluster.values import MAX_CHARACTERS, MAX_DEPTH
 
-WIDTH = 20_000  # columns of a table, or numbers in a vector
-TEXT = 10_000_000  # characters in a line, a cell, a JSON record or a text file
-NESTING = 32  # levels of JSON arrays and objects
+WIDTH = MAX_WIDTH  # columns of a table, or numbers in a vector
+TEXT = MAX_CHARACTERS  # characters in a line, a cell, a JSON record or a text file
+NESTING = MAX_DEPTH  # levels of JSON arrays and objects
 EXPANSION = 500  # decompressed size over compressed size
 
 BATCH_ROWS = 250_000
@@ -26,16 +26,6 @@ def too_long(where: str) -> InputError:
 
 def too_deep(where: str) -> InputError:
     return InputError(f"{where}: nested deeper than the limit of {NESTING} levels")
-
-
-def nested_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(NESTING + 1):
-        containers = [part for part in level if isinstance(part, (list, dict))]
-        if not containers:
-            return False
-        level = [v for part in containers for v in (part.values() if type(part) is dict else part)]
-    return True
 
 
 def batch_rows(width: int, budget: int) -> int:

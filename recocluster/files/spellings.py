@@ -4,7 +4,7 @@ import functools
 import math
 import re
 import unicodedata
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"})
 TRUTH = {"true": True, "false": False, "yes": True, "no": False, "wahr": True, "falsch": False}
@@ -84,9 +84,3 @@ def _time(text: str) -> str:
     from dateutil.parser import parse
 
     return "T" + parse(text).timetz().isoformat()
-
-
-def epoch(iso: str) -> float:
-    """Seconds since 1970. A time with no zone is UTC, so a file means the same everywhere."""
-    when = datetime.fromisoformat(iso)
-    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
