@@ -3,10 +3,10 @@
 import os
 from typing import Any
 
-from recocluster.inspection import Inspection
+from recocluster.serving import Serving
 
 
-class Model(Inspection):
+class Model(Serving):
     """Items kept clustered in one SQLite file. Threads and processes may share it."""
 
 

@@ -63,7 +63,7 @@ class EventLog:
     def _start(self, head: Head) -> None:
         self.head = head
         self.users, self.items = Side(self.tables.users), Side(self.tables.items)
-        self.hidden = np.zeros(1, bool)  # by item: whether it was removed
+        self.hidden = np.ones(1, bool)  # by item: whether it was removed, or the number is unused
         self.latest = -np.inf
         self._fame = np.full(1, -np.inf)  # by item: log2 of its likes, each doubled by half-life
         self._walker = Walker()
@@ -80,7 +80,7 @@ class EventLog:
             self.users.follow()
             self.items.follow()
             if head.hidings != self.head.hidings:
-                self.hidden[:], known = False, 0
+                known = 0
             self._welcome(known)
             if head.seq > self.head.seq:
                 self._merge(*_columns(self.tables.after(self.head.seq)))
@@ -94,9 +94,13 @@ class EventLog:
         if self.items.top > known:
             self.hidden = grown(self.hidden, self.items.top + 1)
             self._fame = grown(self._fame, self.items.top + 1, -np.inf)
+            named = slice(known + 1, self.items.top + 1)
+            self.hidden[named] = np.equal(self.items.ids[named], None)  # type: ignore[call-overload]
             self.hidden[self.tables.hidden_after(known)] = True
 
-    def append(self, users: Sequence[str], items: Sequence[str], at: Array, weights: Array) -> Array:
+    def append(
+        self, users: Sequence[str], items: Sequence[str], at: Array, weights: Array
+    ) -> Array:
         """Write the events that are not there already, and return them."""
         events, known = np.empty(len(users), EVENT), self.items.top
         events["user"], events["item"] = self.users.enter(users), self.items.enter(items)
@@ -121,9 +125,8 @@ class EventLog:
         np.logaddexp2.at(self._fame, items[liked], at[liked] / HALF_LIFE)
 
     def fame(self) -> Array:
-        """By item, a number that orders them by recent likes; -inf for none, or if removed."""
-        count = self.items.top + 1
-        return np.where(self.hidden[:count], -np.inf, self._fame[:count])
+        """By item, a measure of recent likes, rising by 1 as they double; -inf for none."""
+        return self._fame[: self.items.top + 1]
 
     def walk(self, seeds: Array, weights: Array, now: float, asker: int) -> Scored:
         by_user, by_item = self.users.timelines, self.items.timelines

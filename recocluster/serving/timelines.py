@@ -24,8 +24,8 @@ class Timelines(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Timelines":
-        pools = (np.zeros(0, kind) for kind in (np.int32, np.float64, np.float32))
-        return cls(np.zeros((0, 3), np.int64), *pools, 0)  # type: ignore[call-arg]
+        other, at, strength = (np.zeros(0, kind) for kind in (np.int32, np.float64, np.float32))
+        return cls(np.zeros((0, 3), np.int64), other, at, strength, 0)
 
     def with_rows(self, count: int) -> "Timelines":
         return self._replace(bounds=grown(self.bounds, count))
@@ -35,9 +35,15 @@ class Timelines(NamedTuple):
         order = np.lexsort((at, rows))
         rows = rows[order]
         size = self.used + _room_needed(self.bounds, rows)
-        pools = [grown(pool, size) for pool in (self.other, self.at, self.strength)]
-        _merge(self.bounds, *pools, self.used, rows, other[order], at[order], strength[order])  # type: ignore[call-arg]
-        return Timelines(self.bounds, pools[0], pools[1], pools[2], size)
+        larger = Timelines(
+            self.bounds,
+            grown(self.other, size),
+            grown(self.at, size),
+            grown(self.strength, size),
+            size,
+        )
+        _merge(larger, self.used, rows, other[order], at[order], strength[order])
+        return larger
 
     def row(self, row: int) -> slice:
         return slice(self.bounds[row, START], self.bounds[row, STOP])
@@ -45,12 +51,16 @@ class Timelines(NamedTuple):
     def lengths(self, rows: Array) -> Array:
         return self.bounds[rows, STOP] - self.bounds[rows, START]
 
+    def latest(self, rows: Array) -> Array:
+        """The time of the last event in each of these rows, none of which is empty."""
+        return self.at[self.bounds[rows, STOP] - 1]
+
     def holds(self, rows: Array, other: Array, at: Array, strength: Array) -> Array:
         """True for each event that is there already, or earlier in this batch."""
         order = np.lexsort((other, at, rows))
         held = np.empty(len(rows), bool)
         batch = rows[order], other[order], at[order], strength[order]
-        held[order] = _holds(self.bounds, self.other, self.at, self.strength, *batch)
+        held[order] = _holds(self, *batch)
         return held
 
     def described(self, rows: Array) -> Ragged:
@@ -102,7 +112,7 @@ def _new_room(bounds: Array, row: int, arriving: int) -> int:
 
 @kernel
 def _room_needed(bounds: Array, rows: Array) -> int:
-    room, first = 0, np.int64(0)
+    room, first = 0, 0
     while first < len(rows):
         last = _run_end(rows, first)
         room += _new_room(bounds, rows[first], last - first)
@@ -112,17 +122,15 @@ def _room_needed(bounds: Array, rows: Array) -> int:
 
 @kernel
 def _merge(
-    bounds: Array,
-    other: Array,
-    at: Array,
-    strength: Array,
+    timelines: Timelines,
     used: int,
     rows: Array,
     new_other: Array,
     new_at: Array,
     new_strength: Array,
 ) -> None:
-    first = np.int64(0)
+    bounds, other, at, strength, _ = timelines
+    first = 0
     while first < len(rows):
         row, last = rows[first], _run_end(rows, first)
         start, stop = bounds[row, START], bounds[row, STOP]
@@ -147,15 +155,13 @@ def _merge(
 
 @kernel
 def _holds(
-    bounds: Array,
-    other: Array,
-    at: Array,
-    strength: Array,
+    timelines: Timelines,
     rows: Array,
     new_other: Array,
     new_at: Array,
     new_strength: Array,
 ) -> Array:
+    bounds, other, at, strength, _ = timelines
     held = np.zeros(len(rows), np.bool_)
     first = 0
     while first < len(rows):

@@ -84,10 +84,9 @@ class NameTable:
             zip(counts.tolist(), numbers.tolist(), strict=True),
         )
 
-    def delete(self, numbers: Array) -> None:
+    def drop_unused(self) -> None:
         self.db.execute(
-            f"DELETE FROM {self.table} WHERE number IN (SELECT value FROM json_each(?))",
-            json.dumps(numbers.tolist()),
+            f"DELETE FROM {self.table} WHERE number NOT IN (SELECT {self.side} FROM event_log)"
         )
 
 
@@ -115,6 +114,8 @@ class EventTables:
         if len(gone):
             self.db.execute(f"DELETE FROM event_log WHERE {condition}", value)
             self.db.execute("UPDATE event_state SET epoch = epoch + 1")
+            self.users.drop_unused()
+            self.items.drop_unused()
         return gone
 
     def delete_before(self, at: float) -> Array:
@@ -128,8 +129,33 @@ class EventTables:
     def latest(self) -> float | None:
         return self.db.execute("SELECT max(at) FROM event_log")[0][0]
 
+    def orphans(self) -> int:
+        """How many events name a user or an item that is not listed."""
+        return self.db.execute(
+            "SELECT count(*) FROM event_log WHERE user NOT IN (SELECT number FROM event_users) "
+            "OR item NOT IN (SELECT number FROM event_items)"
+        )[0][0]
+
+    def counts(self) -> dict[str, int]:
+        tables = {"events": "event_log", "users": "event_users"}
+        return {
+            name: self.db.execute(f"SELECT count(*) FROM {t}")[0][0] for name, t in tables.items()
+        }
+
     def start_segments(self) -> None:
         self.db.execute("UPDATE event_state SET segmented = 1")
+
+    def blank_in_changes(self, users: Sequence[str]) -> None:
+        """Replace these ids by "" in the segments' change log. Its cursors stay valid."""
+        gone = set(users)
+        runs = self.db.execute(
+            "SELECT last, ids FROM user_change_runs WHERE EXISTS "
+            "(SELECT 1 FROM json_each(ids) WHERE value IN (SELECT value FROM json_each(?)))",
+            json.dumps(list(gone)),
+        )
+        for last, ids in runs:
+            kept = json.dumps(["" if id_ in gone else id_ for id_ in json.loads(ids)])
+            self.db.execute("UPDATE user_change_runs SET ids = ? WHERE last = ?", kept, last)
 
     def hide(self, ids: Sequence[str]) -> None:
         self.db.insert("INSERT OR IGNORE INTO removed_items", [ids])
@@ -146,6 +172,10 @@ class EventTables:
         if found:
             self.db.execute("UPDATE event_state SET hidings = hidings + 1")
         return [id_ for (id_,) in found]
+
+    def removed(self, ids: Sequence[str]) -> set[str]:
+        sql = "SELECT value FROM json_each(?) WHERE value IN removed_items"
+        return {id_ for (id_,) in self.db.execute(sql, json.dumps(list(ids)))}
 
     def hidden_after(self, number: int) -> list[int]:
         """The removed items among those numbered above `number`."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recocluster.errors import StoreError
+from recocluster.store.events import create_event_tables
 
 APPLICATION_ID = 0x5245434C  # "RECL"
 PREFIXES = {"content": "", "behaviour": "behaviour_", "users": "user_"}
@@ -59,6 +60,7 @@ def create_tables(db: Any) -> None:
     scripts = [SHARED, *(PER_SPACE.format(p=prefix) for prefix in PREFIXES.values())]
     for statement in ";".join(scripts).split(";"):  # executescript would commit
         db.execute(statement)
+    create_event_tables(db)
 
 
 # Each takes a `sqlite_utils.Database`. Append only: a released one never changes.
@@ -72,7 +74,8 @@ def version(connection: sqlite3.Connection) -> int:
 def outdated(connection: sqlite3.Connection, path: Path, create: bool) -> bool:
     """Whether migrations are pending. Refuses a file that this code must not touch."""
     ((tables, owner, page_size),) = connection.execute(
-        "SELECT (SELECT count(*) FROM sqlite_master), * FROM pragma_application_id, pragma_page_size"
+        "SELECT (SELECT count(*) FROM sqlite_master), * "
+        "FROM pragma_application_id, pragma_page_size"
     ).fetchall()
     if path.stat().st_size % page_size:
         raise StoreError(f"{path} is truncated, or is not a model")

@@ -1,0 +1,246 @@
+"""The calls that answer a recommender."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from recocluster.arguments import as_count, as_id, as_ids, as_list, naming
+from recocluster.errors import InputError
+from recocluster.points import Array
+from recocluster.queries import Where
+from recocluster.results import Results
+from recocluster.serving.catalogue import Bridge, Catalogue
+from recocluster.serving.log import strength
+from recocluster.serving.observing import Observing, as_weights
+from recocluster.serving.ranking import Ranking, Taste, places
+from recocluster.space import Space
+
+F = TypeVar("F", bound=Callable[..., Any])
+Ids = Iterable[str | int]
+History = Ids | Mapping[Any, float] | None
+
+REMEMBERED = 1000  # the latest events of a user that make up their taste; all count as seen
+INTEREST_AGE = 50  # an item counts half towards an interest once this many have come after it
+
+
+class Recommendation(NamedTuple):
+    id: str
+    score: float  # falls from 1 down the list
+    cluster: int
+    because: str | None  # the history item that it comes from; None if it stands for its cluster
+
+
+class Interest(NamedTuple):
+    cluster: int
+    weight: float
+    representative: str  # the history item that weighs most in the cluster
+    items: list[str]  # all of them, the weightiest first
+
+
+def _segmenting(call: F) -> F:
+    """`call`, but the first time that it is asked about users, they are clustered."""
+
+    @functools.wraps(call)
+    def asked(self: Observing, *arguments: Any, **named: Any) -> Any:
+        if named.get("space") == "users":
+            self.segment()
+        return call(self, *arguments, **named)
+
+    return cast(F, asked)
+
+
+class Serving(Observing):
+    changes = _segmenting(Observing.changes)
+    clusters = _segmenting(Observing.clusters)
+    configure = _segmenting(Observing.configure)
+    evaluate = _segmenting(Observing.evaluate)
+    explain = _segmenting(Observing.explain)
+    export = _segmenting(Observing.export)
+    info = _segmenting(Observing.info)
+    labels = _segmenting(Observing.labels)
+    members = _segmenting(Observing.members)
+    recluster = _segmenting(Observing.recluster)
+    similar = _segmenting(Observing.similar)
+    tune = _segmenting(Observing.tune)
+
+    def recommend(
+        self,
+        user: str | int | None = None,
+        k: int = 10,
+        *,
+        history: History = None,
+        exclude: Ids = (),
+        where: Where = None,
+        per_cluster: int | None = None,
+        space: str | None = None,
+    ) -> Results[Recommendation]:
+        """The k best unseen items for a stored user, a history, or a user and their latest items.
+
+        `history` is a list of ids, oldest first, or a dict from id to weight, where a negative
+        weight is a dislike. With nothing to go by, popular items are spread over the clusters.
+        `per_cluster` caps the items from one cluster; `space` says whose clusters those are.
+        """
+        filters: Any = {"exclude": exclude, "where": where, "per_cluster": per_cluster}
+        return self.recommend_many([user], k, histories=[history], space=space, **filters)[0]
+
+    def recommend_many(
+        self,
+        users: Iterable[str | int | None] | None = None,
+        k: int = 10,
+        *,
+        histories: Iterable[History] | None = None,
+        exclude: Ids = (),
+        where: Where = None,
+        per_cluster: int | None = None,
+        space: str | None = None,
+    ) -> list[Results[Recommendation]]:
+        """`recommend` for each user, or each history, all from one commit."""
+        askers, k, excluded = (
+            _paired(users, histories),
+            as_count(k, "k"),
+            as_ids(exclude, "exclude"),
+        )
+        cap = None if per_cluster is None else as_count(per_cluster, "per_cluster", 1)
+        with self._reading():
+            catalogue = self._catalogue(space)
+            allowed = _allowed(catalogue, excluded, where)
+            lists = []
+            for user, history in askers:
+                taste = _taste(catalogue, user, history)
+                keys, scores, reasons = Ranking(catalogue, taste, allowed.copy(), k, cap).result()
+                clusters = catalogue.clusters(keys).tolist()
+                columns = catalogue.ids(keys), scores.tolist(), clusters, catalogue.ids(reasons)
+                lists.append(Results(map(Recommendation, *columns), Recommendation))
+            return lists
+
+    def interests(
+        self,
+        user: str | int | None = None,
+        k: int = 5,
+        *,
+        history: History = None,
+        space: str | None = None,
+    ) -> Results[Interest]:
+        """A history as up to k clusters, with weights that add up to 1.
+
+        A cluster weighs the square root of its likes, so that a small taste keeps a voice.
+        """
+        k = as_count(k, "k")
+        with self._reading():
+            catalogue = self._catalogue(space)
+            taste = _taste(catalogue, user, history)
+            weights = taste.strengths / (1 + taste.ages / INTEREST_AGE)
+            order = np.argsort(-weights, kind="stable")
+            keys, weights = taste.keys[order], weights[order]
+            clusters = catalogue.clusters(keys)
+            found, groups = np.unique(clusters, return_inverse=True)
+            totals = np.bincount(groups, weights, len(found)) * (found >= 0)
+            best = np.argsort(-totals, kind="stable")[: min(k, np.count_nonzero(totals > 0))]
+            shares = np.sqrt(totals[best]) / np.sqrt(totals[best]).sum()
+            interests: Results[Interest] = Results((), Interest)
+            for group, share in zip(best, shares.tolist(), strict=True):
+                ids = catalogue.ids(keys[(groups == group) & (weights > 0)])
+                interests.append(Interest(int(found[group]), share, ids[0], ids))
+            return interests
+
+    def diversify(
+        self,
+        ranked: Ids,
+        per_cluster: int = 1,
+        *,
+        k: int | None = None,
+        fill: bool = False,
+        space: str | None = None,
+    ) -> list[str]:
+        """Ids, best first, with at most `per_cluster` from one cluster, and at most k in all.
+
+        With `fill`, those over the cap follow in further rounds instead of being dropped. Removed
+        items are dropped; outliers and unknown ids are never over the cap.
+        """
+        ids = list(dict.fromkeys(as_ids(ranked, "ranked")))
+        cap = as_count(per_cluster, "per_cluster", 1)
+        k = None if k is None else as_count(k, "k")
+        with self._reading():
+            roster, removed = self._item_space(space).roster, self._log.tables.removed(ids)
+            ids = [id_ for id_ in ids if id_ not in removed]
+            rows, clusters = roster.find(ids), np.full(len(ids), -1)
+            clusters[rows >= 0] = roster.labels[rows[rows >= 0]]
+        rounds = places(clusters) // cap
+        order = np.argsort(rounds, kind="stable") if fill else np.flatnonzero(rounds == 0)
+        return [ids[position] for position in order[:k].tolist()]
+
+    def _item_space(self, name: str | None) -> Space:
+        if name == "users":
+            raise InputError(
+                "items have no clusters in the space 'users': use content or behaviour"
+            )
+        return self._space(name)
+
+    @functools.cached_property
+    def _bridges(self) -> dict[str, Bridge]:
+        return {}
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._bridges.clear()
+
+    def _catalogue(self, name: str | None) -> Catalogue:
+        log, clustered = self._events(), self._item_space(name)
+        bridges = []
+        for space in (self._space("content"), clustered):
+            bridge = self._bridges.pop(space.name, None)  # an interrupted update must not be used
+            if bridge is None or bridge.items is not log.items:
+                bridge = Bridge(space, log.items)
+            bridge.follow()
+            self._bridges[space.name] = bridge
+            bridges.append(bridge)
+        return Catalogue(log, bridges[0], bridges[1])
+
+
+def _paired(users: Any, histories: Any) -> list[tuple[Any, History]]:
+    users = None if users is None else as_list(users, "users")
+    histories = None if histories is None else as_list(histories, "histories")
+    if users is None and histories is None:
+        raise InputError("give users, histories or both")
+    users = [None] * len(histories) if users is None else users
+    histories = [None] * len(users) if histories is None else histories
+    if len(users) != len(histories):
+        raise InputError(f"there are {len(users)} users but {len(histories)} histories")
+    return list(zip(users, histories, strict=True))
+
+
+def _allowed(catalogue: Catalogue, excluded: list[str], where: Where) -> Array:
+    """By key. Only items with content have metadata, so only they can match a filter."""
+    allowed = catalogue.present.copy()
+    if where:
+        content, allowed = catalogue.content, np.zeros_like(allowed)
+        mask = content.filters.mask(where, content.roster, content.head.revision)
+        allowed[catalogue.keys_of_rows(np.flatnonzero(mask))] = True
+    if excluded:
+        allowed[catalogue.keys(excluded)] = False
+    return allowed
+
+
+def _taste(catalogue: Catalogue, user: Any, history: History) -> Taste:
+    log = catalogue.log
+    number = 0 if user is None else log.users.numbers.get(as_id(user), 0)
+    timelines = log.users.timelines
+    row = timelines.row(number)
+    seen, strengths = timelines.other[row].astype(np.int64), timelines.strength[row]
+    now, unordered = float(timelines.at[row.stop - 1]) if len(seen) else log.latest, 0
+    if history is not None:
+        weighted = isinstance(history, Mapping)
+        ids = as_ids(list(history) if weighted else history, "history")
+        with naming(ids):
+            weights = as_weights(list(cast(Any, history).values()) if weighted else None, len(ids))
+        seen = np.concatenate([seen, catalogue.keys(ids)])
+        strengths = np.concatenate([strengths, strength(weights)])
+        now, unordered = log.latest if ids else now, len(ids) * weighted
+    newest = slice(None, -max(REMEMBERED, unordered) - 1, -1)
+    keys, strengths = seen[newest], strengths[newest]
+    latest = np.sort(np.unique(keys, return_index=True)[1])
+    latest = latest[catalogue.present[keys[latest]] & (strengths[latest] != 0)]
+    ages = np.maximum(np.arange(len(latest)) - max(np.count_nonzero(latest < unordered) - 1, 0), 0)
+    return Taste(keys[latest], strengths[latest].astype(float), ages, seen, now, number)
