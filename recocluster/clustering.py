@@ -84,7 +84,7 @@ class Clustering:
                     self.draft.relabel(moves.rows, moves.clusters)
 
     def place(self, rows: Array) -> Array:
-        """Place unplaced rows of the graph, and outliers that they give company. Their distances."""
+        """Place these rows, and outliers that they give company. Returns the rows' distances."""
         if self.roles.outliers is None:
             return self._place(rows)
         outliers = np.flatnonzero(self.draft.labels == OUTLIER)
@@ -174,7 +174,7 @@ class Clustering:
         return proposal.report
 
     def around(self, unsettled: list[tuple[int, int]], budget: int) -> Array:
-        """The rows of the most unsettled clusters and of those beside them, about `budget` in all."""
+        """About `budget` rows: the most unsettled clusters, and those beside them."""
         assert self.roles.reclusterer is not None
         labels = self.draft.labels
         sizes = np.bincount(labels[labels >= 0], minlength=self.draft.next_cluster + 2)

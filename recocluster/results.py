@@ -96,7 +96,7 @@ class Results(list[Row], Tabular, Generic[Row]):
 
     def __init__(self, rows: Iterable[Row] = (), kind: Any = None) -> None:
         super().__init__(rows)
-        self.kind = kind or (type(self[0]) if self else None)
+        self.kind: Any = kind or (type(self[0]) if self else None)
 
     def columns(self) -> dict[str, Any]:
         fields = self.kind._fields if self.kind else ()

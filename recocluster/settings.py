@@ -92,7 +92,7 @@ def as_component(role: str, given: Any) -> Component:
 
 
 class Cast:
-    """Turns recorded choices into components: those that the caller handed over, or else by name."""
+    """Turns recorded choices into components: those the caller handed over, or else by name."""
 
     def __init__(self) -> None:
         self._handed: list[tuple[Choice, Component]] = []

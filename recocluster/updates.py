@@ -79,15 +79,14 @@ class Updates(Queries):
         with self._reading():
             found = self._space(space)
             settings, roles = _under(found, given)
-            if not len(found.roster) or roles.reclusterer is None:
-                work = None
-            elif count is not None and count > len(found.roster):
+            if count is not None and count > len(found.roster):
                 raise SettingsError(f"{len(found.roster)} items cannot form {count} clusters")
-            else:
-                work, head, epoch = found.clustering(True, roles), found.head, found.record.epoch
-                rows, region = work.region()
             if dry_run:
                 return _preview(found, roles, count)
+            work, head, epoch = None, found.head, found.record.epoch
+            if len(found.roster) and roles.reclusterer is not None:
+                work = found.clustering(True, roles)
+                rows, region = work.region()
         if work is None:
             with self._writing():
                 found = self._space(space)

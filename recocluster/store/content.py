@@ -45,7 +45,8 @@ class VectorPages:
             with self.db.connection.blobopen("item_vectors", "data", page) as blob:
                 data = bytearray(blob[span])
                 self._rows(data)[rows - rows[0]] = vectors[positions]
-                blob[span] = data
+                blob.seek(span.start)
+                blob.write(data)
 
     def erase(self, slots: Array) -> None:
         self.write(slots, np.broadcast_to(self.dtype.type(0), (len(slots), self.width)))
