@@ -43,7 +43,7 @@ class TermDistance(Distance):
     significance: Significance = "poisson"
     min_documents: int = Field(2, ge=1)
     max_terms: int = Field(20_000, ge=1, le=MOST_TERMS)
-    links: int | None = Field(None, ge=1)
+    links: int | None = Field(32, ge=1)
 
     @field_validator("language")
     @classmethod

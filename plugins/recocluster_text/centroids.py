@@ -1,16 +1,17 @@
 """Centroid terms (equation 5), of documents and of clusters."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from recocluster.plugin import Array
+from recocluster.plugin import CORES, Array, kernel, spans
 from recocluster_text.corpus import Corpus
 from recocluster_text.graph import TermGraph
+from recocluster_text.paths import LANES
 
 WORDS = 25  # the paper's number of most frequent words
 CELLS = 2**24  # path lengths held at once
+NEAR_TIE = 1 + 2e-5
 LABEL_TERMS = 3
 
 
@@ -31,23 +32,36 @@ def leading_words(graph: TermGraph, nodes: Array, counts: Array, most: int = WOR
 def centroid_nodes(graph: TermGraph, documents: list[Array]) -> Array:
     """The node with the least mean distance to each document's words; -1 where it has none."""
     found = np.full(len(documents), -1)
-    for members, words in _sharing_words(documents, CELLS // max(len(graph), 1)):
-        table = graph.distances(words)
-        for at in members:
-            found[at] = table[np.searchsorted(words, documents[at])].sum(axis=0).argmin()
+    rows = np.flatnonzero([len(words) for words in documents])
+    for span in spans(len(rows), 2 * CELLS // max(len(graph), 1)):
+        part = rows[span]
+        totals = _total_distances(graph, [documents[row] for row in part], np.float32)
+        found[part] = totals.argmin(axis=1)
+        # float32 is twice as fast, and only a near tie needs the exact sums.
+        tied = part[(totals <= totals.min(axis=1, keepdims=True) * NEAR_TIE).sum(axis=1) > 1]
+        if len(tied):
+            totals = _total_distances(graph, [documents[row] for row in tied], np.float64)
+            found[tied] = totals.argmin(axis=1)
     return found
 
 
-def _sharing_words(documents: list[Array], most: int) -> Iterator[tuple[list[int], Array]]:
-    """Runs of documents with about `most` distinct words, which are then searched from once."""
-    members: list[int] = []
-    words: set[int] = set()
-    for at, document in enumerate(documents):
-        members += [at] if len(document) else []
-        words.update(document.tolist())
-        if members and (len(words) >= most or at == len(documents) - 1):
-            yield members, np.array(sorted(words))
-            members, words = [], set()
+def _total_distances(graph: TermGraph, documents: list[Array], dtype: Any) -> Array:
+    """From each document's words to every node. Each distinct word is searched from once."""
+    owners = np.repeat(np.arange(len(documents)), [len(words) for words in documents])
+    words, slots = np.unique(np.concatenate(documents), return_inverse=True)
+    totals = np.zeros((len(documents), len(graph)), dtype)
+    for span in spans(len(words), 2 * LANES * CORES):
+        uses = (slots >= span.start) & (slots < span.stop)
+        _add_rows(totals, owners[uses], graph.distances(words[span], dtype), slots[uses] - span.start)
+    return totals
+
+
+@kernel
+def _add_rows(totals: Array, owners: Array, table: Array, rows: Array) -> None:
+    for at in range(len(owners)):
+        total, row = totals[owners[at]], table[rows[at]]
+        for node in range(len(row)):
+            total[node] += row[node]
 
 
 def row_of(matrix: Any, row: int) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recocluster.plugin import Array, kernel, parallel, spans
 
-LANES = 32
+LANES = 64
 
 
 def path_lengths(
@@ -19,8 +19,10 @@ def path_lengths(
     found = np.empty((len(sources), len(offsets) - 1), dtype)
 
     def solve(part: slice) -> None:
-        table = np.full((found.shape[1], len(sources[part])), np.inf, dtype)
-        _relax(offsets, targets, lengths, sources[part].astype(np.int64), table)
+        starts = sources[part]
+        table = np.full((found.shape[1], len(starts)), np.inf, dtype)
+        table[starts, np.arange(len(starts))] = 0
+        _relax(offsets, targets, lengths, starts.astype(np.int64), table)
         found[part] = table.T
 
     parallel(solve, spans(len(sources), LANES))
@@ -31,36 +33,45 @@ def path_lengths(
 def _relax(offsets: Array, targets: Array, lengths: Array, sources: Array, table: Array) -> None:
     """Bellman-Ford with a vector lane for each source. Hubs come first, so few sweeps do."""
     count, lanes = table.shape
-    stale = np.zeros(count, np.bool_)
-    for lane in range(lanes):
-        table[sources[lane], lane] = 0
-        for edge in range(offsets[sources[lane]], offsets[sources[lane] + 1]):
-            stale[targets[edge]] = True
-    best = np.empty(lanes, table.dtype)
-    sweep, changed = 0, True
-    while changed:
-        changed = False
-        for step in range(count):
-            node = step if sweep % 2 else count - 1 - step
-            if not stale[node]:
+    changed_at, visited_at = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    for source in sources:
+        changed_at[source] = 1
+    best, news = np.empty(lanes, table.dtype), np.empty(count + 4, np.int64)
+    clock = latest = 1
+    while clock - latest < count:
+        for node in range(count):
+            clock += 1
+            # Only neighbours that changed since the last visit can shorten a path.
+            fresh, since = 0, visited_at[node]
+            for edge in range(offsets[node], offsets[node + 1]):
+                news[fresh] = edge
+                fresh += changed_at[np.uint32(targets[edge])] > since
+            visited_at[node] = clock
+            if not fresh:
                 continue
-            stale[node] = False
+            for spare in range(3):
+                news[fresh + spare] = news[0]
             for lane in range(lanes):
                 best[lane] = table[node, lane]
-            for edge in range(offsets[node], offsets[node + 1]):
-                other, length = targets[edge], lengths[edge]
+            for at in range(0, fresh, 4):  # four edges share each load and store of `best`
+                e, f, g, h = news[at], news[at + 1], news[at + 2], news[at + 3]
+                a, b, c, d = targets[e], targets[f], targets[g], targets[h]
+                to_a, to_b, to_c, to_d = lengths[e], lengths[f], lengths[g], lengths[h]
                 for lane in range(lanes):
-                    through = table[other, lane] + length
-                    best[lane] = through if through < best[lane] else best[lane]
-            shorter = 0
+                    first = _less(table[a, lane] + to_a, table[b, lane] + to_b)
+                    second = _less(table[c, lane] + to_c, table[d, lane] + to_d)
+                    best[lane] = _less(best[lane], _less(first, second))
+            shorter = False
             for lane in range(lanes):
-                shorter += best[lane] < table[node, lane]
+                shorter |= best[lane] < table[node, lane]
                 table[node, lane] = best[lane]
             if shorter:
-                changed = True
-                for edge in range(offsets[node], offsets[node + 1]):
-                    stale[targets[edge]] = True
-        sweep += 1
+                changed_at[node] = latest = clock
+
+
+@kernel
+def _less(a: float, b: float) -> float:
+    return a if a < b else b
 
 
 @kernel
