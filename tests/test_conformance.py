@@ -113,8 +113,8 @@ class Blind(ScanIndex):
 
 
 def blame_the_first(self, items):
-    if not np.isfinite(items).all():
-        raise ItemError(0, "not finite")
+    if not items.all():
+        raise ItemError(0, "it holds a zero")
     return items
 
 

@@ -127,6 +127,8 @@ def _place(trial: Trial, view: View, placer: Placer, rows: Array) -> None:
     view.labels[rows] = clusters
     for source, target in merges:
         view.labels[view.labels == source] = target
+    broken = trial.component.check(view)
+    require(not broken, f"its own check reports {broken}")
 
 
 def _adopt(view: View, clusters: Array) -> None:

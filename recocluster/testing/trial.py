@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from recocluster.components import UNPLACED, Distance, Items, Roles, ThresholdStrategy, View
+from recocluster.items import admit
 from recocluster.points import Array, Points, flatten
 from recocluster.registry import component as named
 from recocluster.search import NeighbourGraph
@@ -54,7 +55,7 @@ class Trial:
     @cached_property
     def items(self) -> Any:
         if self._items is not None:
-            return _as_the_model_gives(self._items)
+            return admit(self._items, None, self.unfitted.takes_vectors)[0]
         refusals = []
         for items in samples():
             try:
@@ -106,7 +107,6 @@ class Trial:
             unite(parents, *map(np.ascontiguousarray, np.nonzero(self.near[rows][:, rows])))
             labels[rows] = np.unique(roots(parents), return_inverse=True)[1]
         view = View(graph, labels, self.threshold, len(rows), int(labels.max(initial=-1)) + 1)
-        view.next_cluster = max(view.next_cluster, 0)
         if self.threshold.fitted:
             view.threshold = self.threshold.with_state(self.threshold.fit(view))
         return view
@@ -125,17 +125,6 @@ class Trial:
         reason = self.component.refuses(Roles(**roles))
         require(reason is None, f"give the checks a distance that suits it, since {reason}")
         return roles["threshold"]
-
-
-def _as_the_model_gives(items: Any) -> Any:
-    if isinstance(items, np.ndarray) and items.ndim == 2:
-        return items if items.dtype == np.float32 else items.astype(float)
-    items = [frozenset(item) if isinstance(item, set) else item for item in items]
-    if all(isinstance(item, list | tuple | np.ndarray) for item in items):
-        numeric = all(isinstance(value, int | float | np.number) for i in items for value in i)
-        if numeric and len(set(map(len, items))) == 1:
-            return np.array(items, float)
-    return items
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-import recocluster
+from recocluster import PluginError
 from recocluster.plugin import Array, Distance, ItemError, Points, Ragged, State, component
 from recocluster_standard.distances import cells as reading
 from recocluster_standard.distances.cells import Cells, Kind
@@ -276,7 +276,7 @@ def learn(name: str, cells: Cells, settings: Column, sample: Array) -> Fitted:
     if kind == "text" and not settings.kind and not settings.distance:
         try:
             component("distance", "text")
-        except recocluster.PluginError:
+        except PluginError:
             kind, distance = "id", None
     column = restore({"name": name, "kind": kind, "distance": distance}, {})
     column.learn(cells, settings)

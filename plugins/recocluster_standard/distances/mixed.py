@@ -66,6 +66,7 @@ class Mixed(Distance):
 
     name = "mixed"
     fitted = True
+    takes_vectors = False
 
     columns: dict[str, Column] = {}  # noqa: RUF012
     weights: Literal["dependence", "equal"] = "dependence"

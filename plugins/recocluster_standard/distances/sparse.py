@@ -60,6 +60,7 @@ def weights_of(item: Any, counted: bool, signed: bool) -> Mapping[str, float]:
 class SparseDistance(Distance):
     """Items are sets, lists of keys, or dicts of key to weight. `encode` also takes a `Ragged`."""
 
+    takes_vectors = False
     measure: ClassVar[Literal["cosine", "jaccard"]]
 
     def encode(self, items: Items | Ragged) -> Ragged:
@@ -104,7 +105,7 @@ class SparseDistance(Distance):
         return ", ".join(key for key in ranked if 3 * totals[key] >= totals[ranked[0]]) or None
 
     def _weights(self, position: int, item: Any) -> Mapping[str, float]:
-        if isinstance(item, np.ndarray):  # a list of numbers, which the model read as a vector
+        if isinstance(item, np.ndarray):  # a row of a 2-D array of keys
             item = item.tolist()
         try:
             return weights_of(item, self.measure == "cosine", self.measure == "cosine")
