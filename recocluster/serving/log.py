@@ -45,7 +45,8 @@ class Side:
         numbers = self.find(ids)
         if numbers.all():
             return numbers
-        self.table.append(list(dict.fromkeys(ids[at] for at in np.flatnonzero(numbers == 0))))
+        new = np.flatnonzero(numbers == 0).tolist()
+        self.table.append(list(dict.fromkeys(ids[at] for at in new)))
         self.follow()
         return self.find(ids)
 

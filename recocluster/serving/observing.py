@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
-from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,6 +21,8 @@ from recocluster.store.events import EventTables
 # Rows that are due after fewer new events than this wait for company: 1/256 of all rows.
 FEW = 4
 COMPANY = 256
+
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 class Expired(NamedTuple):
@@ -138,16 +139,23 @@ class Observing(Inspection):
                 self._describe("users", np.fromiter(log.users.numbers.values(), np.int64))
 
     def _added(self, ids: list[str]) -> None:
+        self._reveal(ids)
+
+    def _reveal(self, ids: list[str]) -> int:
         tables = self._log.tables
         if (back := tables.reveal(ids)) and tables.head().seq:
             numbers = self._events().items.find(back)
             self._describe("behaviour", numbers[numbers > 0])
+        return len(back)
 
-    def restore(self, ids: Iterable[str | int]) -> None:
-        """Let removed items that have no content appear again. For the others, call `add`."""
+    def restore(self, ids: Iterable[str | int]) -> int:
+        """Let removed items appear again by their events, and return how many had been removed.
+
+        Their content is gone: `add` brings an item back with it.
+        """
         ids = distinct(as_ids(ids))
         with self._writing():
-            self._added(ids)
+            return self._reveal(ids)
 
     def _remove(self, ids: list[str]) -> None:
         content, tables = self._space("content"), self._log.tables
@@ -181,7 +189,7 @@ class Observing(Inspection):
         if only not in (None, "items", "events"):
             raise InputError(f"only must be 'items' or 'events', not {only!r}")
         seconds = age.total_seconds() if isinstance(age, timedelta) else age or 0
-        if not isinstance(seconds, Real) or not 0 <= seconds < np.inf:
+        if not isinstance(seconds, _NUMBERS) or not 0 <= seconds < np.inf:
             raise InputError(f"the age must be a timedelta or seconds from 0 up, not {age!r}")
 
         def cutoff(latest: Callable[[], float | None]) -> float:
@@ -246,25 +254,26 @@ class Observing(Inspection):
         items = np.flatnonzero(~log.hidden[: log.items.top + 1])
         liked = set(log.items.ids[items[log.items.timelines.lengths(items) > 0]])
         for id_ in sorted(liked ^ self._space("behaviour").roster.rows.keys())[:10]:
-            yield f"item {id_!r} is wrongly {'out of' if id_ in liked else 'in'} the behaviour space"
+            fault = "missing from" if id_ in liked else "left over in"
+            yield f"item {id_!r} is {fault} the behaviour space"
         for id_ in sorted(tables.removed(list(self._space("content").roster.rows)))[:10]:
             yield f"item {id_!r} is both stored and removed"
 
 
 def as_weights(weights: Any, count: int, scale: float | None = None) -> Array:
     """One finite weight for all, or one each. Ratings up to `scale` become -1 to 1."""
-    if scale is not None and (not isinstance(scale, Real) or not 0 < scale < np.inf):
+    if scale is not None and (not isinstance(scale, _NUMBERS) or not 0 < scale < np.inf):
         raise InputError(f"the scale must be the highest possible rating, not {scale!r}")
     if weights is None:
         if scale is not None:
             raise InputError("a scale needs ratings: pass them as the weights")
         return np.ones(count)
-    cells = [weights] * count if isinstance(weights, Real) else as_list(weights, "weights")
+    cells = [weights] * count if isinstance(weights, _NUMBERS) else as_list(weights, "weights")
     if len(cells) != count:
         raise InputError(f"there are {count} items but {len(cells)} weights")
     lowest, highest = (-1e300, 1e300) if scale is None else (0, scale)
     for position, cell in enumerate(cells):
-        if not isinstance(cell, float | int | np.bool_ | Real) or not lowest <= cell <= highest:
+        if not isinstance(cell, _NUMBERS) or not lowest <= cell <= highest:
             wanted = "a finite number" if scale is None else f"a rating from 0 to {scale:g}"
             raise ItemError(position, f"the weight {cell!r} is not {wanted}")
     values = np.array(cells, float)

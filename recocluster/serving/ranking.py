@@ -165,7 +165,7 @@ class Ranking:
         return self._around(seeds, found.rows)
 
     def _around(self, seeds: Array, neighbours: Array) -> Ranked:
-        """Scores from a list of content rows for each seed, by rank, since distances have no unit."""
+        """Scores from each seed's list of content rows. Ranks count: distances have no unit."""
         catalogue = self.catalogue
         owners, ranks = np.nonzero(neighbours >= 0)
         rows, seeds, labels = neighbours[owners, ranks], seeds[owners], catalogue.roster.labels

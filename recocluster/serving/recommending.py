@@ -242,5 +242,6 @@ def _taste(catalogue: Catalogue, user: Any, history: History) -> Taste:
     keys, strengths = seen[newest], strengths[newest]
     latest = np.sort(np.unique(keys, return_index=True)[1])
     latest = latest[catalogue.present[keys[latest]] & (strengths[latest] != 0)]
-    ages = np.maximum(np.arange(len(latest)) - max(np.count_nonzero(latest < unordered) - 1, 0), 0)
+    coeval = int(np.count_nonzero(latest < unordered)) or 1
+    ages = np.maximum(np.arange(len(latest)) + 1 - coeval, 0)
     return Taste(keys[latest], strengths[latest].astype(float), ages, seen, now, number)
