@@ -1,5 +1,6 @@
 """The calls that judge a model: what it holds, how good it is, why, and what else it could be."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -109,6 +110,16 @@ class Inspection(Updates):
             near = self.similar(id_, found.record.settings.neighbours, space=space)
             cluster = int(self.labels([id_], space=space)[0])
             return Explanation(id_, cluster, _reason(found, cluster, near), near)
+
+    def report(self, path: str | os.PathLike[str], *, space: str | None = None) -> None:
+        """Write one HTML page that shows the clusters and works offline."""
+        from recocluster.report import require_target, write
+        from recocluster.report.contents import contents
+
+        target = require_target(path, self.path)
+        with self._reading():
+            found = contents(self._space(space), self._space("content"))
+        write(target, found)
 
 
 def at_granularity(space: Space, level: float) -> Any:

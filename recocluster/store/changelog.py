@@ -58,6 +58,14 @@ class ChangeLog:
                 yield from (Change._make(change) for change in numbered if change[0] > since)
             since = runs[-1][0]
 
+    def of_clusters(self) -> list[tuple[float, str, list[int], list[int] | None]]:
+        """Time, kind, clusters and others of the runs that name no items, oldest first."""
+        runs = self.db.execute(
+            f"SELECT at, kind, clusters, others FROM {self.table} "
+            "WHERE kind IN ('founded', 'split', 'merged', 'retired') ORDER BY last"
+        )
+        return [(at, kind, json.loads(c), o and json.loads(o)) for at, kind, c, o in runs]
+
     def trim(self, upto: int) -> None:
         """Delete the changes up to and including a cursor."""
         self.db.execute(f"DELETE FROM {self.table} WHERE last <= ?", upto)
