@@ -55,7 +55,8 @@ def verb(*examples: str, name: str | None = None) -> Callable[[Callable[..., Non
 
     def register(function: Callable[..., None]) -> click.Command:
         with_db = click.argument("db", type=click.Path(dir_okay=False, path_type=Path))(function)
-        return cli.command(name, epilog=epilog)(with_db)
+        summary = (function.__doc__ or "").strip().partition("\n")[0]
+        return cli.command(name, epilog=epilog, short_help=summary)(with_db)
 
     return register
 

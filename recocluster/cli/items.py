@@ -202,7 +202,9 @@ def assign(db: Path, file: str, read: Reader, style: str | None, **layout: Any) 
     show(rows(), style, ["id", "cluster", "distance"])
 
 
-def _ids(model: Model, ids: Any, source: str | None, id_: str | None, read: Reader) -> list[str]:
+def given_ids(
+    model: Model, ids: Any, source: str | None, id_: str | None, read: Reader
+) -> list[str]:
     if not ids and not source:
         raise click.UsageError("give some ids, or --from FILE")
     stored = model.notes.get(NOTE, {}).get("id")
@@ -214,7 +216,7 @@ def _ids(model: Model, ids: Any, source: str | None, id_: str | None, read: Read
 def remove(db: Path, **sources: Any) -> None:
     """Remove items. If one is unknown, none is removed."""
     model = existing(db)
-    ids = list(dict.fromkeys(_ids(model, **sources)))
+    ids = list(dict.fromkeys(given_ids(model, **sources)))
     with progress("Removing"):
         model.remove(ids)
     click.echo(f"Removed {counted(len(ids), 'item')}.")
@@ -227,10 +229,13 @@ def remove(db: Path, **sources: Any) -> None:
 def labels(db: Path, space: str | None, style: str | None, **sources: Any) -> None:
     """Show the cluster of each of these items; -1 is an outlier."""
     model = existing(db)
-    ids = _ids(model, **sources)
+    ids = given_ids(model, **sources)
     _show_labels(ids, model.labels(ids, space=space).tolist(), style)
 
 
 def _show_labels(ids: list[str], clusters: list[int], style: str | None) -> None:
     rows = ({"id": id_, "cluster": cluster} for id_, cluster in zip(ids, clusters, strict=True))
     show(rows, style, ["id", "cluster"])
+
+
+_ids = given_ids

@@ -9,7 +9,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
+from types import SimpleNamespace
 from typing import IO, Any
 
 import click
@@ -18,6 +19,7 @@ from recocluster.files.spellings import guarded
 
 # Control characters, and the marks that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+SHOWN = 2000
 STYLES = {
     "table": "An aligned table (the default on a terminal).",
     "csv": "CSV that is safe to open in a spreadsheet.",
@@ -116,7 +118,10 @@ def show(
 ) -> None:
     """Print named tuples, dataclasses or dicts. With no style, a pipe gets tab-separated text."""
     out = out or sys.stdout
-    records = map(_fields, rows)
+    # The first row is fetched before anything is printed, since most failures come with it.
+    rows = iter(rows)
+    first = list(map(_fields, islice(rows, 1)))
+    records = chain(first, map(_fields, rows))
     if style in ("json", "nl"):
         opening, between, closing = ("[", ",\n ", "]\n") if style == "json" else ("", "\n", "\n")
         out.write(opening)
@@ -127,15 +132,20 @@ def show(
         out.write(closing if count or opening else "")
         return
     if columns is None:
-        if (first := next(records, None)) is None:
+        if not first:
             return
-        columns, records = list(first), chain([first], records)  # type: ignore[assignment]
+        columns = list(first[0])
     cells = ([_cell(record.get(name)) for name in columns] for record in records)
     if style == "table" or (not style and out.isatty()):
-        out.write(_table(columns, list(cells), out.isatty()) + "\n")
+        shown = list(islice(cells, None if style else SHOWN))
+        out.write(_table(columns, shown, out.isatty()) + "\n")
+        if next(cells, None):
+            say(f"These are the first {SHOWN:,} rows. For all, pipe them or give --csv or --table.")
         return
     safe = (lambda text: visible(guarded(text))) if out.isatty() else guarded
-    writer = csv.writer(out, delimiter="," if style else "\t", lineterminator="\n")
+    # The writer quotes a cell's \r only if its own lines end in \r\n; ours end in \n.
+    lines = SimpleNamespace(write=lambda line: out.write(line[:-2] + "\n"))
+    writer = csv.writer(lines, delimiter="," if style else "\t")
     writer.writerows(
         [safe(cell) if isinstance(cell, str) else cell for cell in row]
         for row in chain([columns], cells)

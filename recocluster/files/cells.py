@@ -311,6 +311,8 @@ def _texts(cells: list[str], guards: bool) -> list[Any]:
     joined = "\n".join(cells)
     clean: Any = spellings.unguarded if guards and "\n'" in "\n" + joined else str.strip
     texts = list(map(clean, cells))
+    if "\r\n" in joined:
+        texts = [text.replace("\r\n", "\n") for text in texts]
     if not joined.isascii() and ("\xa0" in joined or not unicodedata.is_normalized("NFC", joined)):
         texts = [unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in texts]
     return [text or None for text in texts] if "" in texts else texts

@@ -1,7 +1,6 @@
 """CSV and its kin: find the separator and the header, then read every cell as text."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,7 +10,7 @@ from typing import Any
 
 from recocluster.errors import InputError
 from recocluster.files import limits
-from recocluster.files.source import BLOCK, Source
+from recocluster.files.source import BLOCK, Source, lines_of
 from recocluster.files.table import Batch, Table
 
 DELIMITERS = ("\t", ";", ",", "::", "|")  # on a tie, the one less likely to stand in a cell
@@ -25,8 +24,7 @@ def _reader(blocks: Iterable[str], delimiter: str) -> Any:
         long, delimiter = delimiter, "\x1f"
         blocks = (block.replace(long, "\x1f") for block in blocks)
     csv.field_size_limit(limits.TEXT)
-    lines = chain.from_iterable(map(io.StringIO, blocks))
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    return csv.reader(lines_of(blocks), delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
 def _sample(block: str, delimiter: str) -> list[list[str]]:
@@ -100,10 +98,10 @@ class Delimited:
         blocks = self.blocks()
         opening = next(blocks, "")
         skip, delimiter = self.options.skip, self.options.delimiter
-        if hint := re.match(r'"?sep=(.)"?\n', opening):  # Excel's own first line
-            opening, delimiter = opening[hint.end() - 1 :], delimiter or hint[1]
+        if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', opening):  # Excel's own first line
+            opening, delimiter = opening[hint.end() :], delimiter or hint[1]
         if skip:
-            opening = "\n" * skip + "".join(opening.split("\n", skip)[skip:])
+            opening = "\n" * skip + "".join(islice(lines_of([opening]), skip, None))
         delimiter = delimiter or _delimiter(opening.lstrip("\n")[:BLOCK])
         reader = _reader(chain([opening], blocks), delimiter)
         try:

@@ -1,6 +1,5 @@
 """Opens a path as a table, whichever format it has."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,7 +13,7 @@ from recocluster.errors import InputError
 from recocluster.files import limits
 from recocluster.files.delimited import Delimited
 from recocluster.files.jsonrows import JsonRows
-from recocluster.files.source import Options, Source
+from recocluster.files.source import Options, Source, lines_of
 from recocluster.files.table import VALUE, Batch, Table, readable
 
 SUFFIXES = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -81,7 +80,7 @@ def _texts(found: Iterable[tuple[Any, str]]) -> Iterator[tuple[list[Any], list[s
 
 
 def _lines(source: Source) -> Iterator[Batch]:
-    lines = (line.strip() for block in source.blocks() for line in io.StringIO(block))
+    lines = map(str.strip, lines_of(source.blocks()))
     for places, texts in _texts(found for found in enumerate(lines, 1) if found[1]):
         yield Batch({"text": texts}, places, f"{source.name}, line", source.done())
 

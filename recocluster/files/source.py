@@ -5,9 +5,10 @@ import io
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,6 +32,10 @@ class Options:
     missing: tuple[str, ...] = ()
     types: dict[str, str] = field(default_factory=dict)
     tell: Callable[[str], None] = lambda remark: None
+
+
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    return chain.from_iterable(io.StringIO(block, newline="") for block in blocks)
 
 
 class _Inflating(gzip.GzipFile):
@@ -101,17 +106,18 @@ class Source:
         found = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
         return "utf-8-sig" if found is None or found.encoding == "utf_8" else found.encoding
 
-    def text(self) -> IO[str]:
-        """The text from the start, with every kind of line end read as a newline."""
-        return self.stack.enter_context(io.TextIOWrapper(self.binary(), self.encoding()))
+    def text(self, newline: str | None = None) -> IO[str]:
+        """The text from the start."""
+        text = io.TextIOWrapper(self.binary(), self.encoding(), newline=newline)
+        return self.stack.enter_context(text)
 
     def blocks(self) -> Iterator[str]:
-        """The text in runs of whole lines."""
-        text, lines = self.text(), 0
+        """The text in runs of whole lines, with their line ends as they are."""
+        text, lines = self.text(newline=""), 0
         while block := text.read(BLOCK):
-            lines += block.count("\n")
+            lines += block.count("\n") or block.count("\r")
             rest = text.readline(limits.TEXT + 1)
-            if len(block) - block.rfind("\n") + len(rest) > limits.TEXT + 2:
+            if len(block) - max(block.rfind("\n"), block.rfind("\r")) + len(rest) > limits.TEXT + 2:
                 raise limits.too_long(f"{self.name}, line {lines + 1}")
             lines += 1
             yield block + rest
