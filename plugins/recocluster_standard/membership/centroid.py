@@ -29,7 +29,9 @@ class Centroid(SequentialRule):
         return _Centroids(self)
 
     def refuses(self, roles: Roles) -> str | None:
-        return None if has_coordinates(roles.distance) else _no_centroids(roles.distance.name)
+        # A fitted distance has an encoding of its own, in which a mean is no point.
+        usable = has_coordinates(roles.distance) and not roles.distance.fitted
+        return None if usable else _no_centroids(roles.distance.name)
 
 
 def _no_centroids(distance: str) -> str:
@@ -43,6 +45,9 @@ class _Centroids(Loop):
     """Keeps a column for each cluster: its label, its size, and the sum and mean of its points."""
 
     names: Array | None = None  # ascending; None until needed, and again once members leave
+    sizes: Array
+    sums: Array
+    means: Array
 
     def run(
         self, view: View, rows: Array, nearest: Array, distances: Array, radii: Array

@@ -40,7 +40,7 @@ def climb(
     x, weights = x[order], weights[order]
     keys = x[:, 0].copy()
     places, reached = starts.copy(), np.arange(len(starts))
-    moving = np.ones(len(starts))
+    moving: Array = np.ones(len(starts))
     for _ in range(iterations):
         _step(places, moving, x, keys, weights, degree, REACH[degree])
         if not moving.any():

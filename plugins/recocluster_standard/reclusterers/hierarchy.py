@@ -37,7 +37,7 @@ def cells(x: Array, count: int) -> Partition:
 
     # Shuffled alike each time, so that a cell's first rows are a fair sample of it.
     push(np.random.default_rng(0).permutation(len(x)), x.mean(axis=0, dtype=np.float64))
-    whole = []
+    whole: list[Array] = []  # cells of identical items
     while heap and len(heap) + len(whole) < count:
         _, _, rows, mean = heapq.heappop(heap)
         members = x[rows]
@@ -87,7 +87,7 @@ def merging(start: Partition) -> Iterator[Level]:
     stale, merged = owners.copy(), None
     for k in range(len(sizes), 0, -1):
         yield Level(k, errors[live].sum(), owners, centroids, errors / sizes, merged)
-        for cell in stale:
+        for cell in stale.tolist():
             added = costs(cell)
             partners[cell], cheapest[cell] = added.argmin(), added.min()
         a = int(cheapest.argmin())

@@ -35,13 +35,9 @@ class _Means(Filling):
             raise SettingsError(self._no_means(region.graph.distance.name))
         x, unit = standardised(x)
         found = self._partition(x, count or (self.k and min(self.k, size)))
-        k = len(found.sizes)
-        if count is not None and k < count:
-            raise SettingsError(
-                f"{self.name} cannot make {count} clusters: it tells only {k} groups of items apart"
-            )
         mse = float(found.errors.sum()) / size * unit * unit
-        return Proposal(found.labels, {"k": k, "mse": mse, "iterations": found.iterations})
+        report = {"k": len(found.sizes), "mse": mse, "iterations": found.iterations}
+        return Proposal(found.labels, report)
 
     def _natural(self, x: Array) -> Partition:
         most = min(self.max_k, int(2 * len(x) ** 0.5), max(len(x) // 3, 2), len(x) - 1)

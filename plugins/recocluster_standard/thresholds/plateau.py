@@ -52,7 +52,7 @@ def _links(view: View) -> tuple[Array, Array, Array]:
     left, right = (sample[ends] for ends in np.triu_indices(len(sample), 1))
     a = np.concatenate([rows.repeat(graph.neighbours.shape[1]), left])
     b = np.concatenate([graph.neighbours[rows].ravel(), right])
-    across = graph.distance.pairs(graph.points, left, graph.points, right) if len(left) else []
+    across = graph.distance.pairs(graph.points, left, graph.points, right)
     lengths = np.concatenate([graph.distances[rows].ravel(), across])
     real = (b >= 0) & np.isfinite(lengths)
     return a[real], b[real], lengths[real]
