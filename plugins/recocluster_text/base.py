@@ -37,6 +37,7 @@ class TermDistance(Distance):
     """A distance between texts that rests on a term co-occurrence graph."""
 
     fitted = True
+    takes_vectors = False
 
     language: str = "auto"
     corpus: tuple[str, ...] | Path | None = Field(None, repr=False)
@@ -106,6 +107,7 @@ class TermDistance(Distance):
         return self._graph
 
     def read(self, texts: Sequence[str]) -> Corpus:
+        """The texts as counts, in the languages of the fit."""
         return Corpus.read(texts, tuple(self._learned["languages"].tolist()))
 
     def batches(self, items: Items) -> Iterator[Corpus]:

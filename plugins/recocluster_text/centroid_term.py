@@ -31,7 +31,7 @@ class CentroidTerm(TermDistance):
 
     def _encode(self, corpus: Corpus) -> Array:
         points = centroid_nodes(self.graph, self.leading_words(corpus))
-        for row in np.flatnonzero(points < 0):
+        for row in np.flatnonzero(points < 0).tolist():
             points[row] = -1 - corpus.keys[_commonest(corpus, row)]
         return points
 

@@ -52,7 +52,9 @@ def _total_distances(graph: TermGraph, documents: list[Array], dtype: Any) -> Ar
     totals = np.zeros((len(documents), len(graph)), dtype)
     for span in spans(len(words), 2 * LANES * CORES):
         uses = (slots >= span.start) & (slots < span.stop)
-        _add_rows(totals, owners[uses], graph.distances(words[span], dtype), slots[uses] - span.start)
+        _add_rows(
+            totals, owners[uses], graph.distances(words[span], dtype), slots[uses] - span.start
+        )
     return totals
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from recocluster.plugin import Array
-from recocluster_text.languages import MINOR, NOUN, lexicon, likeliest
+from recocluster_text.languages import MINOR, NOUN, STOP, WORD, lexicon, likeliest
 
 END = "."  # the token after each sentence; alone, the one term of a text without words
 LONGEST_SENTENCE = 128  # in tokens: a text with no full stop must not link all its words
-FEW_WORDS = 4  # a text with fewer also counts its stop words and numbers
+FEW_WORDS = 6  # a text with fewer also counts its numbers; one with none, its stop words
 
 
 class _TokenCache:
@@ -53,7 +53,7 @@ def tokenise(text: str, languages: Sequence[str]) -> tuple[str, ...]:
     """A text's tokens, with END after each sentence."""
     from simplemma import split_sentences
 
-    code = likeliest(text, languages)[0] if languages[1:] else languages[0]
+    code = likeliest([text], languages)[0] if languages[1:] else languages[0]
     look_up = lexicon(code).__getitem__
     tokens: list[str] = []
     for sentence in split_sentences(text, code):
@@ -83,6 +83,8 @@ class Corpus:
 
     @classmethod
     def read(cls, texts: Sequence[str], languages: Sequence[str]) -> "Corpus":
+        from scipy.sparse import csr_array
+
         documents = [_cache.get(text, languages) for text in texts]
         numbers = _Numbers({END: 0})
         tokens = np.fromiter(map(numbers.__getitem__, chain.from_iterable(documents)), np.int32)
@@ -95,16 +97,15 @@ class Corpus:
         columns = np.searchsorted(keys, token_keys).astype(np.int32)[tokens]
 
         owners = np.repeat(np.arange(len(texts), dtype=np.int32), [*map(len, documents)])
-        is_end, is_minor, is_noun = tokens == 0, (kinds == MINOR)[tokens], (kinds == NOUN)[tokens]
-        counted = ~(is_end | is_minor)
-        for stand_in, least in ((is_minor, FEW_WORDS), (is_end, 1)):
+        is_noun = (kinds == NOUN)[tokens]
+        counted = is_noun | (kinds == WORD)[tokens]
+        for stand_in, least in ((MINOR, FEW_WORDS), (STOP, 1), (END, 1)):
             lacking = np.bincount(owners[counted], minlength=len(texts)) < least
-            counted |= stand_in & lacking[owners]
-        sentences = _sentence_numbers(is_end)
+            if lacking.any():
+                counted |= (kinds == stand_in)[tokens] & lacking[owners]
+        sentences = _sentence_numbers(tokens == 0)
 
         def counts(rows: Array, height: int, kept: Array) -> Any:
-            from scipy.sparse import csr_array
-
             cells = np.ones(kept.sum(), np.float32), (rows[kept], columns[kept])
             return csr_array(cells, (height, len(keys)))
 

@@ -10,7 +10,7 @@ from recocluster.plugin import SettingsError, suggestion
 
 NONE = "none"  # words are taken as they stand
 # A token is its kind, then its term.
-NOUN, WORD, MINOR = "n", "w", "m"
+NOUN, WORD, MINOR, STOP = "n", "w", "m", "s"  # MINOR: a number or a lone letter
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u0610-\u061a\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
@@ -40,14 +40,10 @@ def stop_words(code: str) -> frozenset[str]:
     return frozenset(() if code == NONE else stopwordsiso.stopwords(code))
 
 
-def _stop_word_count(words: Iterable[str], code: str) -> int:
-    return len(stop_words(code).intersection(words))
-
-
-def likeliest(text: str, among: Sequence[str]) -> tuple[str, int]:
-    """The language with the most distinct stop words in the text's opening, and their number."""
-    words = {word for word in text[:1000].lower().split() if word.isalpha()}
-    counts = [_stop_word_count(words, code) for code in among]
+def likeliest(texts: Iterable[str], among: Sequence[str]) -> tuple[str, int]:
+    """The language with the most distinct stop words in the texts' openings, and their number."""
+    words = {word for text in texts for word in text[:1000].lower().split() if word.isalpha()}
+    counts = [len(stop_words(code) & words) for code in among]
     return among[counts.index(max(counts))], max(counts)
 
 
@@ -55,15 +51,11 @@ def detect(texts: Sequence[str]) -> tuple[str, ...]:
     """The languages of a collection, commonest first. English, unless the texts show otherwise."""
     candidates = list(dict.fromkeys(["en", "de", "fr", "es", *codes()]))
     sample = texts[:: len(texts) // 200 + 1]
-    votes = Counter(
-        code for code, count in (likeliest(text, candidates) for text in sample) if count >= 5
-    )
+    verdicts = (likeliest([text], candidates) for text in sample)
+    votes = Counter(code for code, count in verdicts if count >= 5)
     if 4 * votes.total() <= len(sample):  # titles and phrases only tell when pooled
-        words = {word for text in sample for word in text[:1000].lower().split() if word.isalpha()}
-        best = max(candidates, key=lambda code: _stop_word_count(words, code))
-        return (
-            best if _stop_word_count(words, best) > _stop_word_count(words, "en") + 1 else "en",
-        )
+        code, count = likeliest(sample, candidates)
+        return (code if count > likeliest(sample, ["en"])[1] + 1 else "en",)
     leading = votes.most_common(4)
     return tuple(code for code, count in leading if 8 * count >= leading[0][1])
 
@@ -98,10 +90,12 @@ class Lexicon(dict[str, tuple[str, ...]]):
 
     def _token(self, word: str) -> str:
         lower = word.lower()
-        if len(word) < 2 or word[0].isdigit():
+        if word[0].isdigit():
             return MINOR + lower
         if lower in self.stop_words:
             return self._listed(lower)
+        if len(word) < 2:
+            return MINOR + lower
         if self.code == "de":
             base = self._base_form(word) or word
             kind = NOUN if base[0].isupper() else WORD
@@ -117,11 +111,11 @@ class Lexicon(dict[str, tuple[str, ...]]):
             base = (self._base_form(word) or word).lower()
             if len(base) > 3 and self._has_plural(base):
                 return WORD + base
-        return MINOR + word
+        return STOP + word
 
     def _english_noun(self, word: str, base: str) -> bool:
         if word != base.lower():
-            return not word.endswith(("ed", "ing", "est", "er"))
+            return word.endswith(("s", "men"))
         return base[0].isupper() or self._has_plural(base) or not self._known(base)
 
     def _has_plural(self, base: str) -> bool:

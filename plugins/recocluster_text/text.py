@@ -78,11 +78,11 @@ class Text(TermDistance):
         halves = (directions - learned["centre"]).reshape(-1, WIDTH)
         # A half that says nothing, or nothing but the average, is left out.
         silent = ~directions.reshape(-1, WIDTH).any(axis=1) | (np.abs(halves).max(axis=1) < 1e-3)
-        halves = np.where(silent[:, None], 0, unit_rows(halves)).reshape(-1, 2, WIDTH)
+        halves = np.where(silent[:, None], 0, unit_rows(halves))
         # A text of mostly new words must not take the topic of its few old ones.
         trust = np.minimum(2 * familiar.power(2).sum(axis=1), 1) ** 2
         shares = self.topic_share * min(learned["documents"][0] / TRUSTED, 1) * trust
-        topic = (halves * np.sqrt(shares[:, None] * HALVES)[..., None]).reshape(-1, 2 * WIDTH)
+        topic = (halves * np.sqrt(np.outer(shares, HALVES)).reshape(-1, 1)).reshape(-1, 2 * WIDTH)
         cells = np.diff(weighted.indptr), corpus.keys[weighted.indices], weighted.data
         return cells, (np.round(topic * GRID) / GRID).astype(np.float32)
 

@@ -3,8 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from recocluster import plugin
-from recocluster.plugin import Proposal, Reclusterer, Roles, SettingsError, View
+from recocluster.plugin import Proposal, Reclusterer, Roles, SettingsError, View, chinese_whispers
 from recocluster_text.base import TermDistance
 
 
@@ -27,7 +26,7 @@ class TermTopics(Reclusterer):
         if count is not None:
             raise SettingsError(f"{self.name} finds the number of clusters itself: give no count")
         graph = distance.graph
-        groups = plugin.chinese_whispers(
+        groups = chinese_whispers(
             graph.offsets, graph.targets, 1 / graph.lengths, self.seed, self.iterations
         )
         topics = distance.centroids(region.graph.points[region.graph.rows()]).copy()
