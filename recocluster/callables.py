@@ -21,6 +21,11 @@ class FunctionDistance(Distance):
 
     function: ClassVar[DistanceFunction]
 
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        if hasattr(cls, "function"):
+            cls.takes_vectors = cls._dispatcher() is not None
+
     @classmethod
     def _dispatcher(cls) -> Any:
         """The function as numba compiles it, or None for a plain one."""
@@ -50,7 +55,7 @@ class FunctionDistance(Distance):
         return found
 
     def index(self, points: Points) -> Index:
-        return general_index(self, costly=not self._dispatcher())
+        return general_index(self, costly=not self._dispatcher(), guided=True)
 
     def _evaluate(self, a: Array, rows_a: Array, b: Array, rows_b: Array) -> Array:
         if not self._dispatcher():

@@ -28,6 +28,7 @@ def matrix(kind, items):
 def test_a_plain_function():
     kind = distance_from(length_gap, metric=True)
     assert (kind.name, kind.metric, kind.function) == ("length_gap", True, length_gap)
+    assert not kind.takes_vectors and distance_from(first_gap).takes_vectors
     assert matrix(kind, ["a", [1, 2, 3]]) == [[0, 2], [2, 0]]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from recocluster.components import Distance
 from recocluster.points import Array, Points, State, grown, put
-from recocluster.search.index import Index, Links, Nearest
+from recocluster.search.index import Index, Links, Nearest, nested, unnested
 from recocluster.search.lists import empty_lists, strike
 from recocluster.search.twins import Twins
 
@@ -110,7 +110,7 @@ class NeighbourGraph:
         end = len(self.alive) - int(np.argmax(self.alive[::-1]))
         lists = {"alive": self.alive, "neighbours": self.neighbours, "distances": self.distances}
         lists |= self.twins.state()
-        index = {f"index.{name}": array for name, array in self.index.state().items()}
+        index = nested("index", self.index.state())
         return {name: array[:end] for name, array in lists.items()} | index
 
     @classmethod
@@ -121,6 +121,5 @@ class NeighbourGraph:
         graph.neighbours, graph.distances = state["neighbours"], state["distances"]
         graph.twins = Twins(graph.rows(), state["marks"], state["ages"])
         graph.index = distance.index(points)
-        saved = {name[6:]: array for name, array in state.items() if name.startswith("index.")}
-        graph.index.restore(graph, saved)
+        graph.index.restore(graph, unnested("index", state))
         return graph

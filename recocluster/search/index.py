@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from recocluster.components import Distance
+from recocluster.errors import PluginError, blame
 from recocluster.kernels import spans
 from recocluster.points import Array, Points, State
 from recocluster.search.lists import empty_lists, offer_block
@@ -31,6 +32,31 @@ class Links(NamedTuple):
     queries: Array
     rows: Array
     distances: Array
+
+
+def measured(distance: Distance, a: Points, rows_a: Array, b: Points, rows_b: Array) -> Array:
+    """`distance.pairs`, checked: it may be anyone's code."""
+    with blame(f"distance {distance.name!r}"):
+        return _checked(distance, distance.pairs(a, rows_a, b, rows_b), (len(rows_a),))
+
+
+def _checked(distance: Distance, values: Array, shape: tuple[int, ...]) -> Array:
+    values = np.require(values, np.float64, "CW")
+    if values.shape != shape:
+        raise PluginError(f"distance {distance.name!r} returned shape {values.shape}, not {shape}")
+    if not (least := values.min(initial=0)) >= 0:
+        raise PluginError(f"distance {distance.name!r} returned {least}, not a number from 0 up")
+    return values
+
+
+def nested(prefix: str, state: State) -> State:
+    return {f"{prefix}.{name}": array for name, array in state.items()}
+
+
+def unnested(prefix: str, state: State) -> State:
+    """The arrays that `nested` put under this prefix."""
+    names = [name for name in state if name.startswith(f"{prefix}.")]
+    return {name[len(prefix) + 1 :]: state[name] for name in names}
 
 
 class Index(ABC):
@@ -85,7 +111,10 @@ class Index(ABC):
         for span in spans(len(rows), BLOCK * BLOCK // max(1, min(len(queries), BLOCK))):
             points = graph.points[rows[span]]
             for part in spans(len(queries), BLOCK):
-                yield part, rows[span], self.distance.matrix(queries[part], points)
+                with blame(f"distance {self.distance.name!r}"):
+                    block = self.distance.matrix(queries[part], points)
+                    block = _checked(self.distance, block, (part.stop - part.start, len(points)))
+                yield part, rows[span], block
 
     def adopt(self, graph: "NeighbourGraph") -> None:
         """Start on a graph whose rows, if it has any, are linked already."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from recocluster.kernels import kernel
 from recocluster.points import Array, Bundle, Points, Ragged, State, grown
+from recocluster.search.index import measured
 from recocluster.search.lists import offer
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Twins:
             return rows
         at = np.flatnonzero(twins >= 0)
         # A distance is free to hold identical points apart, such as two records full of gaps.
-        at = at[graph.distance.pairs(graph.points, rows[at], graph.points, twins[at]) == 0]
+        at = at[measured(graph.distance, graph.points, rows[at], graph.points, twins[at]) == 0]
         lists, wanting = (graph.neighbours, graph.distances), np.ones(len(rows), bool)
         wanting[at] = _tie(self.chain, self.marks, rows[at], arriving, *lists)
         return rows[wanting]
@@ -90,12 +91,16 @@ def fingerprints(points: Points) -> Array:
     return marks
 
 
-def _digest(value: Any) -> bytes:
+def spelled(value: Any) -> str:
+    """Any item as text, the same in every process."""
     try:
-        text = json.dumps(value, sort_keys=True, default=_spelling)
+        return json.dumps(value, sort_keys=True, default=_spelling)
     except TypeError:  # keys that JSON cannot spell or sort
-        text = repr(value)
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
+        return repr(value)
+
+
+def _digest(value: Any) -> bytes:
+    return hashlib.blake2b(spelled(value).encode(errors="replace"), digest_size=8).digest()
 
 
 def _spelling(value: Any) -> Any:
