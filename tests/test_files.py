@@ -107,6 +107,7 @@ def test_ways_to_save_a_table_give_the_same_records(put, name):
         ("id;n\na;1,234\nb;2,345\n", "ambiguous.*--decimal"),
         (SHOP.replace("Tea", "Tea, green"), "line 3: 6 cells where the header has 5"),
         (SHOP.replace("Tea", '"Tea'), "quote"),
+        ("id,text\na,one, two, three\nb,four\n", "line 2: 4 cells where the header has 2"),
         (SHOP.replace("NA,", "007,"), "line 3, column 'id': the id '007' is also at line 2"),
         (SHOP.replace("NA,", ","), "line 3, column 'id': the id is empty"),
         (SHOP.replace("name", "price"), "two columns are named 'price'"),
@@ -126,6 +127,13 @@ def test_options_settle_what_is_ambiguous(put):
         {"n": 1.234, "day": "2024-02-01", "size": "38"},
         {"n": 2.345, "day": None, "size": "40"},
     ]
+
+
+def test_what_only_looks_special_is_kept(put):
+    assert read(put("id,x\na,1\nb,2\nTotal,9\n"))[0] == ["a", "b", "Total"]
+    assert read(put("id,x\na,0.5\nb,00\n"))[1] == [{"x": 0.5}, {"x": 0}]
+    quoted = put('id\tt\na\t"Hi," she said\n')
+    assert read(quoted, options=Options(quotes=False))[1] == [{"t": '"Hi," she said'}]
 
 
 def test_other_numbers_in_the_file_settle_the_decimal_mark(put):

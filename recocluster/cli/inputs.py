@@ -55,6 +55,9 @@ _OPTIONS = {
         "--encoding", callback=_encoding, help="If not UTF-8, UTF-16 or Windows-1252."
     ),
     "delimiter": click.option("--delimiter", callback=_delimiter, help="What separates cells."),
+    "quotes": click.option(
+        "--quotes/--no-quotes", default=True, help="Whether quotes enclose cells."
+    ),
     "decimal": click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     "day_first": click.option(
         "--day-first/--month-first", default=None, help="How to read 01/02/2024."

@@ -236,6 +236,3 @@ def labels(db: Path, space: str | None, style: str | None, **sources: Any) -> No
 def _show_labels(ids: list[str], clusters: list[int], style: str | None) -> None:
     rows = ({"id": id_, "cluster": cluster} for id_, cluster in zip(ids, clusters, strict=True))
     show(rows, style, ["id", "cluster"])
-
-
-_ids = given_ids

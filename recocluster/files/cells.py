@@ -182,8 +182,9 @@ class Column:
         if not sample:
             return None
         votes = Counter(map(_looks_like, sample))
-        if votes["code"]:
+        if votes["code"] and not any("." in cell or "," in cell for cell in sample):
             return "text"
+        votes["number"] += votes["code"]
         if votes["unit"] and votes["unit"] + votes["number"] == len(sample) and not self.lenient:
             cell = next(cell for cell in sample if _looks_like(cell) == "unit")
             row = [cell.strip() for cell in cells].index(cell)

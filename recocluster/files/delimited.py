@@ -1,16 +1,18 @@
 """CSV and its kin: find the separator and the header, then read every cell as text."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 from recocluster.errors import InputError
 from recocluster.files import limits
 from recocluster.files.source import BLOCK, Source, lines_of
+from recocluster.files.spellings import number, unguarded
 from recocluster.files.table import Batch, Table
 
 DELIMITERS = ("\t", ";", ",", "::", "|")  # on a tie, the one less likely to stand in a cell
@@ -19,12 +21,13 @@ NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
 TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 
 
-def _reader(blocks: Iterable[str], delimiter: str) -> Any:
+def _reader(blocks: Iterable[str], delimiter: str, quotes: bool = True) -> Any:
     if len(delimiter) > 1:
         long, delimiter = delimiter, "\x1f"
         blocks = (block.replace(long, "\x1f") for block in blocks)
     csv.field_size_limit(limits.TEXT)
-    return csv.reader(lines_of(blocks), delimiter=delimiter, skipinitialspace=True, strict=True)
+    style: Any = {"quoting": csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE, "strict": True}
+    return csv.reader(lines_of(blocks), delimiter=delimiter, skipinitialspace=True, **style)
 
 
 def _sample(block: str, delimiter: str) -> list[list[str]]:
@@ -65,9 +68,11 @@ def _preamble(rows: list[list[str]]) -> int:
         above, row = max(filled[:n]), rows[n]
         if filled[n] <= above:
             continue
-        set_apart = not filled[n - 1] or 2 * above <= filled[n] or len(rows[n - 1]) < len(row)
+        set_apart = not filled[n - 1] or 2 * above <= filled[n]
+        below = [len(other) == len(row) for other in rows[n + 1 :] if _filled(other)]
         unnamed_index = n == first + 1 and filled[first] == len(row) - 1 and not rows[first][0]
-        if set_apart and not unnamed_index and not any(map(NUMBER.fullmatch, row)):
+        heads = 2 * sum(below) > len(below) and not any(map(NUMBER.fullmatch, row))
+        if set_apart and heads and not unnamed_index:
             first = n
     return first
 
@@ -77,9 +82,17 @@ def _is_header(row: list[str]) -> bool:
     return counts_up or not all(map(NUMBER.fullmatch, _filled(row)))
 
 
-def _is_total(row: list[str]) -> bool:
-    words = [cell for cell in _filled(row) if not NUMBER.fullmatch(cell)]
-    return len(words) == 1 < len(_filled(row)) and TOTAL.fullmatch(words[0]) is not None
+def _ends_in_total(cells: list[str], width: int) -> bool:
+    """Whether the last row is called a total, and holds the sum of a column."""
+    last = [cell.strip() for cell in cells[-width:]]
+    if len(cells) < 3 * width or not any(map(TOTAL.fullmatch, last)):
+        return False
+    for n, mark in product(range(width), ".,"):
+        if total := number(last[n], mark):
+            above = sum(number(cell.strip(), mark) or 0 for cell in cells[n:-width:width])
+            if math.isclose(total, above, rel_tol=1e-3):
+                return True
+    return False
 
 
 class Delimited:
@@ -103,7 +116,7 @@ class Delimited:
         if skip:
             opening = "\n" * skip + "".join(islice(lines_of([opening]), skip, None))
         delimiter = delimiter or _delimiter(opening.lstrip("\n")[:BLOCK])
-        reader = _reader(chain([opening], blocks), delimiter)
+        reader = _reader(chain([opening], blocks), delimiter, self.options.quotes)
         try:
             above = 0 if skip is not None else _preamble(_sample(opening[:BLOCK], delimiter))
             if any([_filled(row) for row in islice(reader, above)]):  # noqa: C419 (reads them all)
@@ -114,7 +127,10 @@ class Delimited:
             where = f"{self.prefix} {reader.line_num}"
             if "field limit" in str(error):
                 raise limits.too_long(f"{where}, a cell or an unclosed quote") from None
-            raise InputError(f"{where}: a quote is misplaced or never closed ({error})") from None
+            raise InputError(
+                f"{where}: a quote is misplaced or never closed; "
+                "if quotes are plain text in this file, give --no-quotes"
+            ) from None
 
     def body(self, reader: Any, first: list[str]) -> Iterator[Batch]:
         width = len(first)
@@ -122,7 +138,11 @@ class Delimited:
         cells: list[str] = []  # one flat list: a list a row would keep the collector busy
         lines: list[int] = []
         if _is_header(first) if self.options.header is None else self.options.header:
-            names = [name.strip() for name in first]
+            names = list(map(unguarded, first))
+            if self.options.header is None and any(map(NUMBER.fullmatch, names)):
+                self.table.tell(
+                    f"Took line {reader.line_num} as names. If it is data, give --no-header."
+                )
         else:
             names, cells, lines = [str(n + 1) for n in range(width)], first, [reader.line_num]
             self.table.tell(f"{self.source.name} has no header: its columns are 1 to {width}.")
@@ -131,7 +151,7 @@ class Delimited:
         most, full = limits.batch_rows(width, limits.BATCH_CELLS), limits.BATCH_TEXT
         for row in reader:
             if len(row) != width or not row[0].strip():
-                if not _filled(row):
+                if not row or not _filled(row):
                     continue
                 row = self.fitted(row, names, reader.line_num)
             if lines and (len(lines) >= most or self.characters > full):
@@ -139,11 +159,7 @@ class Delimited:
                 cells, lines, full = [], [], self.characters + limits.BATCH_TEXT
             cells += row
             lines.append(reader.line_num)
-        if (
-            len(lines) > 2
-            and _is_total(cells[-width:])
-            and not _is_total(cells[-2 * width : -width])
-        ):
+        if _ends_in_total(cells, width):
             self.table.tell(f"Skipped line {lines.pop()}, a row of totals.")
             del cells[-width:]
         if lines:

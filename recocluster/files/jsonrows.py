@@ -42,7 +42,8 @@ class JsonRows:
             line, counted = line + buffer.count("\n", counted, at), at
             place = record if array else line
             if not ended and (starved or len(buffer) - at < MARGIN):
-                more = text.read(max(BLOCK, len(buffer) - at))
+                held = len(buffer) - at
+                more = text.read(max(BLOCK, min(7 * held, limits.TEXT - held + 1)))
                 buffer, ended, at, counted, starved = buffer[at:] + more, not more, 0, 0, False
                 continue
             if at == len(buffer):

@@ -7,7 +7,7 @@ from recocluster.values import MAX_CHARACTERS, MAX_DEPTH
 WIDTH = MAX_WIDTH  # columns of a table, or numbers in a vector
 TEXT = MAX_CHARACTERS  # characters in a line, a cell, a JSON record or a text file
 NESTING = MAX_DEPTH  # levels of JSON arrays and objects
-EXPANSION = 500  # decompressed size over compressed size
+EXPANSION = 200  # decompressed size over compressed size
 
 BATCH_ROWS = 250_000
 BATCH_CELLS = 2_000_000  # each a Python object

@@ -25,6 +25,7 @@ class Options:
     format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    quotes: bool = True
     decimal: str | None = None
     day_first: bool | None = None
     header: bool | None = None
