@@ -8,14 +8,10 @@ import numpy as np
 from recocluster.points import Array, grown, objects
 from recocluster.serving.timelines import Timelines
 from recocluster.serving.walk import DAY, Scored, Walker
+from recocluster.serving.weights import strength
 from recocluster.store.events import EVENT, EventTables, Head, NameTable
 
 HALF_LIFE = 30 * DAY  # of a like's part in an item's popularity
-
-
-def strength(weights: Array) -> Array:
-    """Weights, damped so that a play count in the thousands does not drown the rest. 1 stays 1."""
-    return (np.sign(weights) * np.log2(1 + np.abs(weights))).astype(np.float32)
 
 
 class Side:
@@ -122,16 +118,18 @@ class EventLog:
         self.latest = max(self.latest, float(at.max()))
         self.users.extend(users, items, at, strengths)
         liked = strengths > 0
-        self.items.extend(items[liked], users[liked], at[liked], strengths[liked])
-        np.logaddexp2.at(self._fame, items[liked], at[liked] / HALF_LIFE)
+        if not liked.all():
+            users, items, at, strengths = users[liked], items[liked], at[liked], strengths[liked]
+        self.items.extend(items, users, at, strengths)
+        np.logaddexp2.at(self._fame, items, at / HALF_LIFE)
 
     def fame(self) -> Array:
         """By item, a measure of recent likes, rising by 1 as they double; -inf for none."""
         return self._fame[: self.items.top + 1]
 
-    def walk(self, seeds: Array, weights: Array, now: float, asker: int) -> Scored:
+    def walk(self, seeds: Array, weights: Array, now: float, asker: int, allowed: Array) -> Scored:
         by_user, by_item = self.users.timelines, self.items.timelines
-        return self._walker.walk(by_user, by_item, seeds, weights, now, asker)
+        return self._walker.walk(by_user, by_item, seeds, weights, now, asker, allowed)
 
 
 def _columns(events: Array) -> tuple[Array, Array, Array, Array]:

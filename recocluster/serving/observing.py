@@ -1,5 +1,6 @@
 """The calls that write events, and keep the behaviour and user spaces in step with them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -8,12 +9,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from recocluster import engine
-from recocluster.arguments import as_ids, as_list, as_seconds, as_times, distinct
+from recocluster.arguments import as_ids, as_seconds, as_times, distinct
 from recocluster.commit import restate
 from recocluster.errors import InputError, ItemError, NotFoundError
 from recocluster.inspection import Inspection
 from recocluster.points import Array, Ragged
 from recocluster.serving.log import EventLog, Side
+from recocluster.serving.weights import NUMBERS, as_weights
 from recocluster.sources import Source
 from recocluster.space import Space
 from recocluster.store.events import EventTables
@@ -21,8 +23,6 @@ from recocluster.store.events import EventTables
 # Rows that are due after fewer new events than this wait for company: 1/256 of all rows.
 FEW = 4
 COMPANY = 256
-
-_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 class Expired(NamedTuple):
@@ -103,11 +103,11 @@ class Observing(Inspection):
         """Describe anew what has changed by half, so that each event costs a constant share."""
         if not len(numbers):
             return
-        side.table.count_changes(*np.unique(numbers, return_counts=True))
+        side.table.count_changes(Counter(numbers.tolist()))
         due = side.table.due()
         urgent = any(not described or changed >= FEW for _, described, changed in due)
         if urgent or len(due) * COMPANY >= side.top:
-            self._describe(space, np.array([number for number, *_ in due], np.int64))
+            self._describe(space, np.sort([number for number, *_ in due]))
 
     def _describe(self, name: str, numbers: Array, leaving: Sequence[str] = ()) -> None:
         """Bring these rows of a space level with their events, and take out the `leaving` ids."""
@@ -189,7 +189,7 @@ class Observing(Inspection):
         if only not in (None, "items", "events"):
             raise InputError(f"only must be 'items' or 'events', not {only!r}")
         seconds = age.total_seconds() if isinstance(age, timedelta) else age or 0
-        if not isinstance(seconds, _NUMBERS) or not 0 <= seconds < np.inf:
+        if not isinstance(seconds, NUMBERS) or not 0 <= seconds < np.inf:
             raise InputError(f"the age must be a timedelta or seconds from 0 up, not {age!r}")
 
         def cutoff(latest: Callable[[], float | None]) -> float:
@@ -258,23 +258,3 @@ class Observing(Inspection):
             yield f"item {id_!r} is {fault} the behaviour space"
         for id_ in sorted(tables.removed(list(self._space("content").roster.rows)))[:10]:
             yield f"item {id_!r} is both stored and removed"
-
-
-def as_weights(weights: Any, count: int, scale: float | None = None) -> Array:
-    """One finite weight for all, or one each. Ratings up to `scale` become -1 to 1."""
-    if scale is not None and (not isinstance(scale, _NUMBERS) or not 0 < scale < np.inf):
-        raise InputError(f"the scale must be the highest possible rating, not {scale!r}")
-    if weights is None:
-        if scale is not None:
-            raise InputError("a scale needs ratings: pass them as the weights")
-        return np.ones(count)
-    cells = [weights] * count if isinstance(weights, _NUMBERS) else as_list(weights, "weights")
-    if len(cells) != count:
-        raise InputError(f"there are {count} items but {len(cells)} weights")
-    lowest, highest = (-1e300, 1e300) if scale is None else (0, scale)
-    for position, cell in enumerate(cells):
-        if not isinstance(cell, _NUMBERS) or not lowest <= cell <= highest:
-            wanted = "a finite number" if scale is None else f"a rating from 0 to {scale:g}"
-            raise ItemError(position, f"the weight {cell!r} is not {wanted}")
-    values = np.array(cells, float)
-    return values if scale is None else 2 * values / scale - 1

@@ -8,21 +8,11 @@ import numpy as np
 from recocluster.clustering import answerable
 from recocluster.points import Array
 from recocluster.serving.catalogue import Catalogue
+from recocluster.serving.taste import Taste
 from recocluster.serving.walk import SEEDS
 
 SPREAD = 2.0  # a popular item loses this many halvings for each better one in its cluster
 SEARCHED = 4  # seeds whose surroundings are searched when their neighbour lists run out
-
-
-class Taste(NamedTuple):
-    """A history: its likes and dislikes, each once and the newest first."""
-
-    keys: Array
-    strengths: Array
-    ages: Array  # how many came after each; all 0 if the order means nothing
-    seen: Array  # every key in the history
-    now: float
-    user: int  # 0 if it is no stored user's
 
 
 class Ranked(NamedTuple):
@@ -34,8 +24,8 @@ class Ranked(NamedTuple):
         return Ranked(self.keys[positions], self.scores[positions], self.reasons[positions])
 
     def best_first(self, count: int | None = None) -> "Ranked":
-        top = self.at(_top(self.scores, count)) if count else self
-        return top.at(np.lexsort((top.keys, -top.scores)))
+        top = _top(self.scores, count or len(self.scores))
+        return self.at(top[np.lexsort((self.keys[top], -self.scores[top]))])
 
 
 NOTHING = Ranked(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
@@ -91,11 +81,11 @@ class Ranking:
             self._take(tier)
             if len(self.chosen.keys) == self.k:
                 break
+            self.allowed[tier.keys[tier.scores > 0]] = False
         return self.chosen
 
     def _tiers(self) -> Iterator[Ranked]:
-        scored = self._scored()
-        yield scored.at(np.flatnonzero(scored.scores > 0))
+        yield (scored := self._scored())
         shunned = scored.keys[scored.scores < 0]
         self.allowed[shunned] = False
         yield self._searched()
@@ -104,17 +94,18 @@ class Ranking:
         yield self._unliked(shunned)
 
     def _take(self, tier: Ranked) -> None:
+        """Fill the list from the items that score above 0."""
         chosen, room = self.chosen, self.k - len(self.chosen.keys)
-        if not len(tier.keys):
-            return
-        self.allowed[tier.keys] = False
         tier = tier.best_first(None if self.cap else room)
         if self.cap:
             clusters = self.catalogue.clusters(np.concatenate([chosen.keys, tier.keys]))
             tier = tier.at(places(clusters)[len(chosen.keys) :] < self.cap)
-        tier = _scaled(tier.at(slice(room)))
-        ceiling = chosen.scores[-1] / 2 if len(chosen.keys) else 1
-        self.chosen = _joined(chosen, tier._replace(scores=tier.scores * ceiling))
+        keys, scores, reasons = tier.at(slice(min(room, int(np.count_nonzero(tier.scores > 0)))))
+        if len(keys) and len(chosen.keys):
+            scores = scores / scores[0] * chosen.scores[-1] / 2
+            self.chosen = _joined(chosen, Ranked(keys, scores, reasons))
+        elif len(keys):
+            self.chosen = Ranked(keys, scores / scores[0], reasons)
 
     def _open(self, ranked: Ranked) -> Ranked:
         return ranked.at(np.flatnonzero(self.allowed[ranked.keys]))
@@ -137,10 +128,8 @@ class Ranking:
         liked = self.catalogue.likes(self.seeds) > 0
         if not liked.any():
             return NOTHING
-        seeds, taste = self.seeds[liked], self.taste
-        found = self.catalogue.log.walk(seeds, self.weights[liked], taste.now, taste.user)
-        kept = np.flatnonzero(self.allowed[found.items])
-        return Ranked(found.items[kept], found.scores[kept], seeds[found.seeds[kept]])
+        seeds, weights, taste = self.seeds[liked], self.weights[liked], self.taste
+        return Ranked(*self.catalogue.log.walk(seeds, weights, taste.now, taste.user, self.allowed))
 
     def _alike(self) -> Ranked:
         """The seeds' neighbours by content."""

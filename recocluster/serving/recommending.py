@@ -1,27 +1,25 @@
 """The calls that answer a recommender."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from recocluster.arguments import as_count, as_id, as_ids, as_list, naming
+from recocluster.arguments import as_count, as_ids, as_list
 from recocluster.errors import InputError
 from recocluster.points import Array
 from recocluster.queries import Where
 from recocluster.results import Results
 from recocluster.serving.catalogue import Bridge, Catalogue
-from recocluster.serving.log import strength
-from recocluster.serving.observing import Observing, as_weights
-from recocluster.serving.ranking import Ranking, Taste, places
+from recocluster.serving.observing import Observing
+from recocluster.serving.ranking import Ranking, places
+from recocluster.serving.taste import History, taste_of
 from recocluster.space import Space
 
 F = TypeVar("F", bound=Callable[..., Any])
 Ids = Iterable[str | int]
-History = Ids | Mapping[Any, float] | None
 
-REMEMBERED = 1000  # the latest events of a user that make up their taste; all count as seen
 INTEREST_AGE = 50  # an item counts half towards an interest once this many have come after it
 
 
@@ -82,8 +80,7 @@ class Serving(Observing):
         weight is a dislike. With nothing to go by, popular items are spread over the clusters.
         `per_cluster` caps the items from one cluster; `space` says whose clusters those are.
         """
-        filters: Any = {"exclude": exclude, "where": where, "per_cluster": per_cluster}
-        return self.recommend_many([user], k, histories=[history], space=space, **filters)[0]
+        return self._lists([(user, history)], k, exclude, where, per_cluster, space)[0]
 
     def recommend_many(
         self,
@@ -97,18 +94,19 @@ class Serving(Observing):
         space: str | None = None,
     ) -> list[Results[Recommendation]]:
         """`recommend` for each user, or each history, all from one commit."""
-        askers, k, excluded = (
-            _paired(users, histories),
-            as_count(k, "k"),
-            as_ids(exclude, "exclude"),
-        )
+        return self._lists(_paired(users, histories), k, exclude, where, per_cluster, space)
+
+    def _lists(
+        self, askers: Any, k: int, exclude: Ids, where: Where, per_cluster: Any, space: str | None
+    ) -> list[Results[Recommendation]]:
+        k, excluded = as_count(k, "k"), as_ids(exclude, "exclude")
         cap = None if per_cluster is None else as_count(per_cluster, "per_cluster", 1)
         with self._reading():
             catalogue = self._catalogue(space)
             allowed = _allowed(catalogue, excluded, where)
             lists = []
             for user, history in askers:
-                taste = _taste(catalogue, user, history)
+                taste = taste_of(catalogue, user, history)
                 keys, scores, reasons = Ranking(catalogue, taste, allowed.copy(), k, cap).result()
                 clusters = catalogue.clusters(keys).tolist()
                 columns = catalogue.ids(keys), scores.tolist(), clusters, catalogue.ids(reasons)
@@ -130,7 +128,7 @@ class Serving(Observing):
         k = as_count(k, "k")
         with self._reading():
             catalogue = self._catalogue(space)
-            taste = _taste(catalogue, user, history)
+            taste = taste_of(catalogue, user, history)
             weights = taste.strengths / (1 + taste.ages / INTEREST_AGE)
             order = np.argsort(-weights, kind="stable")
             keys, weights = taste.keys[order], weights[order]
@@ -187,9 +185,10 @@ class Serving(Observing):
         self._bridges.clear()
 
     def _catalogue(self, name: str | None) -> Catalogue:
-        log, clustered = self._events(), self._item_space(name)
+        log, content = self._events(), self._space("content")
+        name = name or ("content" if content.head.writes else "behaviour")
         bridges = []
-        for space in (self._space("content"), clustered):
+        for space in (content, content if name == "content" else self._item_space(name)):
             bridge = self._bridges.pop(space.name, None)  # an interrupted update must not be used
             if bridge is None or bridge.items is not log.items:
                 bridge = Bridge(space, log.items)
@@ -213,7 +212,7 @@ def _paired(users: Any, histories: Any) -> list[tuple[Any, History]]:
 
 def _allowed(catalogue: Catalogue, excluded: list[str], where: Where) -> Array:
     """By key. Only items with content have metadata, so only they can match a filter."""
-    allowed = catalogue.present.copy()
+    allowed = catalogue.present.copy() if excluded else catalogue.present
     if where:
         content, allowed = catalogue.content, np.zeros_like(allowed)
         mask = content.filters.mask(where, content.roster, content.head.revision)
@@ -221,27 +220,3 @@ def _allowed(catalogue: Catalogue, excluded: list[str], where: Where) -> Array:
     if excluded:
         allowed[catalogue.keys(excluded)] = False
     return allowed
-
-
-def _taste(catalogue: Catalogue, user: Any, history: History) -> Taste:
-    log = catalogue.log
-    number = 0 if user is None else log.users.numbers.get(as_id(user), 0)
-    timelines = log.users.timelines
-    row = timelines.row(number)
-    seen, strengths = timelines.other[row].astype(np.int64), timelines.strength[row]
-    now, unordered = float(timelines.at[row.stop - 1]) if len(seen) else log.latest, 0
-    if history is not None:
-        weighted = isinstance(history, Mapping)
-        ids = as_ids(list(history) if weighted else history, "history")
-        with naming(ids):
-            weights = as_weights(list(cast(Any, history).values()) if weighted else None, len(ids))
-        seen = np.concatenate([seen, catalogue.keys(ids)])
-        strengths = np.concatenate([strengths, strength(weights)])
-        now, unordered = log.latest if ids else now, len(ids) * weighted
-    newest = slice(None, -max(REMEMBERED, unordered) - 1, -1)
-    keys, strengths = seen[newest], strengths[newest]
-    latest = np.sort(np.unique(keys, return_index=True)[1])
-    latest = latest[catalogue.present[keys[latest]] & (strengths[latest] != 0)]
-    coeval = int(np.count_nonzero(latest < unordered)) or 1
-    ages = np.maximum(np.arange(len(latest)) + 1 - coeval, 0)
-    return Taste(keys[latest], strengths[latest].astype(float), ages, seen, now, number)

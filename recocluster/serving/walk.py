@@ -13,19 +13,19 @@ from recocluster.serving.timelines import START, STOP, Timelines, first_from
 
 SEEDS = 32  # history items that a walk starts from
 VISITS = 64  # likes read for each of them: those nearest in time
-TRAILS = 400  # the strongest visits, which are followed into their user's timeline
-REACH = 40  # events read on each side of a followed visit
+TRAILS = 200  # the strongest visits, which are followed into their user's timeline
+BEFORE, AFTER = 15, 40  # events read around a followed visit
 BACKWARDS = 0.25  # what came before counts this much, beside what came next
 DAY = 86_400.0
 
-_STEPS = np.arange(-REACH, REACH + 1)
+_STEPS = np.arange(-BEFORE, AFTER + 1)
 _FADING = (np.where(_STEPS > 0, 1, BACKWARDS) / (1 + np.abs(_STEPS) / 10)).astype(np.float32)
 
 
 class Scored(NamedTuple):
     items: Array
     scores: Array
-    seeds: Array  # for each item, the position of the seed that gave it most
+    seeds: Array  # for each item, the seed that gave it most
 
 
 class Walker:
@@ -43,18 +43,19 @@ class Walker:
         weights: Array,
         now: float,
         asker: int,
+        allowed: Array,
     ) -> Scored:
-        """The items reached, in no order. A negative weight counts against where it leads."""
+        """The allowed items reached, in no order. A negative weight counts against its trails."""
         self.users = grown(self.users, len(by_user.bounds))
         self.items = grown(self.items, len(by_item.bounds))
         cells, origins, pulls = _visit(
             by_item, by_user.bounds, seeds, weights, now, asker, self.users
         )
-        followed = np.arange(len(cells))
-        if len(cells) > TRAILS:
-            followed = np.sort(np.argpartition(np.abs(pulls), -TRAILS)[-TRAILS:])
+        followed = np.arange(len(pulls))
+        if len(pulls) > TRAILS:
+            followed = np.abs(pulls).argpartition(-TRAILS)[-TRAILS:]
         trails = cells[followed], origins[followed], pulls[followed]
-        return Scored(*_follow(by_user, by_item, seeds, *trails, _FADING, self.items))
+        return Scored(*_follow(by_user, by_item, seeds, *trails, _FADING, allowed, self.items))
 
 
 @kernel
@@ -73,11 +74,11 @@ def _visit(
     asker: int,
     tally: Array,
 ) -> tuple[Array, Array, Array]:
-    """Other users' likes of the seeds: their cells, their seeds' positions and their pulls."""
+    """Other users' likes of the seeds: their cells, their seeds' places, and pulls up to 1."""
     bounds, users, at, strength, _ = by_item
     room = len(seeds) * VISITS
     cells, origins, pulls = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
-    count = 0
+    count, strongest = 0, 1e-300
     for origin in range(len(seeds)):
         start, stop = bounds[seeds[origin], START], bounds[seeds[origin], STOP]
         weight = weights[origin] * _damped(stop - start + 0.0)
@@ -98,9 +99,35 @@ def _visit(
         agreement = max(tally[user, 0] if pulls[visit] > 0 else -tally[user, 0], 0.0)
         agreement = max(agreement, abs(weights[origins[visit]]) / 100)
         pulls[visit] *= agreement * _damped(length + 5.0)
+        strongest = max(strongest, abs(pulls[visit]))
     for visit in range(count):
+        pulls[visit] /= strongest
         tally[users[cells[visit]], 0] = tally[users[cells[visit]], 1] = 0
     return cells[:count], origins[:count], pulls[:count]
+
+
+@kernel
+def _locate(by_user: Timelines, by_item: Timelines, cells: Array) -> tuple[Array, Array, Array]:
+    """For each visit, its user's timeline, and the first place there that has the visit's time.
+
+    The binary searches advance side by side, so that their waits for memory overlap.
+    """
+    count = len(cells)
+    starts, stops, moments = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
+    for trail in range(count):
+        user, moments[trail] = by_item.other[cells[trail]], by_item.at[cells[trail]]
+        starts[trail], stops[trail] = by_user.bounds[user, START], by_user.bounds[user, STOP]
+    lows, highs, searching = starts.copy(), stops.copy(), count
+    while searching:
+        searching = 0
+        for trail in range(count):
+            low, high = lows[trail], highs[trail]
+            middle = (low + high) >> 1  # at the end this is the visit's own time, so nothing moves
+            early = by_user.at[middle] < moments[trail]
+            lows[trail] = low + early * (middle + 1 - low)
+            highs[trail] = middle + early * (high - middle)
+            searching += lows[trail] < highs[trail]
+    return starts, stops, lows
 
 
 @kernel
@@ -112,34 +139,34 @@ def _follow(
     origins: Array,
     pulls: Array,
     fading: Array,
+    allowed: Array,
     tally: Array,
 ) -> tuple[Array, Array, Array]:
-    """Add up the likes around each visit. Visits come grouped by seed."""
-    bounds, items, at, strength, _ = by_user
-    room = len(cells) * len(fading) + 1
-    reached, sources = np.empty(room, np.int64), np.empty(room, np.int64)
-    best = np.empty(room, np.float32)
-    count = 0
+    """Add up the likes around each visit. The loops over events have no branch to mispredict."""
+    items, strength = by_user.other, by_user.strength
+    starts, stops, heres = _locate(by_user, by_item, cells)
+    reached = np.empty(len(cells) * len(fading) + 1, np.int64)
+    count, zero = 0, np.float32(0)
     for trail in range(len(cells)):
-        user, origin, pull = by_item.other[cells[trail]], origins[trail], np.float32(pulls[trail])
-        start, stop = bounds[user, START], bounds[user, STOP]
-        here = first_from(at, start, stop, by_item.at[cells[trail]])
-        while here < stop - 1 and items[here] != seeds[origin]:
+        here, origin, pull = heres[trail], origins[trail], np.float32(pulls[trail])
+        while here < stops[trail] - 1 and items[here] != seeds[origin]:  # among equal times
             here += 1
-        for cell in range(max(start, here - REACH), min(stop, here + REACH + 1)):
-            item = items[cell]
-            gain = pull * fading[cell - here + REACH] * max(strength[cell], np.float32(0))
-            # Column 0 is the score; 1 is the item's place in `reached`, counted from 1.
-            if tally[item, 1] == 0:
-                reached[count], sources[count], best[count] = item, origin, gain
-                count += 1
-                tally[item, 1] = count
-            place = int(tally[item, 1]) - 1
-            if gain > best[place]:
-                sources[place], best[place] = origin, gain
+        first, last = max(starts[trail], here - BEFORE), min(stops[trail], here + AFTER + 1)
+        near, likes = items[first:last], strength[first:last]
+        fades = fading[first - here + BEFORE :]
+        for step in range(len(near)):
+            item, gain = np.uint32(near[step]), pull * fades[step] * max(likes[step], zero)
+            # Column 0 is the score. Column 1 packs the greatest gain and its seed, and is not 0.
+            packed = np.float32((int(min(max(gain, zero), 3) * 2**16) + 1) * SEEDS + origin)
+            reached[count] = item
+            count += tally[item, 1] == 0
             tally[item, 0] += gain
-    scores = np.empty(count)
+            tally[item, 1] = max(tally[item, 1], packed)
+    scores, sources, kept = np.empty(count), np.empty(count, np.int64), 0
     for place in range(count):
-        scores[place] = tally[reached[place], 0]
-        tally[reached[place], 0] = tally[reached[place], 1] = 0
-    return reached[:count], scores, sources[:count]
+        item = np.uint32(reached[place])
+        reached[kept], scores[kept] = item, tally[item, 0]
+        sources[kept] = seeds[np.uint32(tally[item, 1]) % np.uint32(SEEDS)]
+        kept += allowed[item]
+        tally[item, 0] = tally[item, 1] = 0
+    return reached[:kept], scores[:kept], sources[:kept]

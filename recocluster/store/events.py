@@ -1,7 +1,7 @@
 """The events, the numbers that stand for their users and items, and the ids that were removed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,14 +14,15 @@ if TYPE_CHECKING:
 EVENT = np.dtype([("user", "i4"), ("item", "i4"), ("at", "f8"), ("weight", "f8")])
 
 # `described` is how many events a row had when its space last saw it; `changed` counts from there.
-DUE = "changed > 0 AND 2 * changed >= described"
+# SQLite matches a partial index only if the bare column stands on the left.
+DUE = "changed > 0 AND described <= 2 * changed"
 
 NAMES = f"""
 CREATE TABLE event_{{side}}s (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL,
     described INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0
 ) STRICT;
-CREATE INDEX event_{{side}}s_due ON event_{{side}}s (number) WHERE {DUE}
+CREATE INDEX event_{{side}}s_due ON event_{{side}}s (changed, described) WHERE {DUE}
 """
 
 # No index on the log: it would make each event of a batch dirty a page of its own.
@@ -68,10 +69,10 @@ class NameTable:
     def append(self, ids: Sequence[str]) -> None:
         self.db.insert(f"INSERT INTO {self.table} (id)", [ids])
 
-    def count_changes(self, numbers: Array, counts: Array) -> None:
+    def count_changes(self, counts: Mapping[int, int]) -> None:
         self.db.connection.executemany(
-            f"UPDATE {self.table} SET changed = changed + ? WHERE number = ?",
-            zip(counts.tolist(), numbers.tolist(), strict=True),
+            f"UPDATE {self.table} SET changed = changed + ?2 WHERE number = ?1",
+            sorted(counts.items()),
         )
 
     def due(self) -> list[tuple[int, int, int]]:
