@@ -50,6 +50,7 @@ def contents(space: Space, content: Space) -> dict[str, Any]:
         "space": space.name,
         "made": time.time(),
         "distance": settings.distance and settings.distance.name,
+        "kind": content.record.shape and content.record.shape.kind,
         "total": len(roster),
         "axes": axes,
         "x": places[order, 0].tolist(),

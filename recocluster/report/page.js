@@ -44,8 +44,10 @@ function clustersAt(at) {
   const clusters = new Map(bySize.map(([id, size]) => [id, { id, size, members: [] }]));
   level.clusters.forEach((id, i) => clusters.get(id)?.members.push(i));
   for (const cluster of clusters.values()) {
-    const middle = (axis) => Float64Array.from(cluster.members, (i) => axis[i]).sort()[cluster.members.length >> 1];
-    const label = data.names[at][cluster.id] || titles[cluster.members[0]];
+    const [first] = cluster.members, label = data.names[at][cluster.id] || titles[first];
+    // A label that is an item's title stands at that item, and any other in the middle.
+    const spots = label && label === titles[first] ? [first] : cluster.members;
+    const middle = (axis) => Float64Array.from(spots, (i) => axis[i]).sort()[spots.length >> 1];
     Object.assign(cluster, { label, name: label || `Cluster ${cluster.id}`, x: middle(data.x), y: middle(data.y) });
   }
   paint([...clusters.values()].slice(0, 600));
@@ -104,7 +106,7 @@ function dots(items, marker) {
 
 async function drawMap({ items, clusters = [] }) {
   clustersAt(state.level);
-  const size = Math.max(3, Math.min(11, 280 / Math.sqrt(ids.length)));
+  const size = Math.max(3, Math.min(11, 230 / Math.sqrt(ids.length)));
   const lit = items ? [...new Set([...items, ...clusters.flatMap((c) => c.members)])] : everything;
   const members = lit.filter((i) => clusterOf(i) !== OUTLIER), last = PALETTE.length - 1;
   const traces = [
@@ -177,14 +179,14 @@ function fill(list, entries, row, from = 0) {
 function row(id, change, name, note, ...details) {
   const dot = make("span", { className: "dot", style: `background: ${colour(id)}` });
   const className = change.item != null && change.item === state.item ? "row chosen" : "row";
-  return [make("button", { className, title: name, onclick: () => choose(change) }, dot, make("b", {}, name), faint(note), ...details)];
+  return [make("button", { className, title: name, onclick: () => choose(change) }, dot, make("b", { className: "text" }, name), faint(note), ...details)];
 }
 
 function clusterRow({ id, name, label, size, members }) {
   const [largest] = clustersAt(state.level).values();
   const bar = make("span", { className: "bar", style: `width: ${(100 * size) / largest.size}%; background: ${colour(id)}` });
-  const examples = members.slice(0, 4).map((i) => titles[i] || (ids[i] + (data.axes || !texts[i] ? "" : ` ${clip(texts[i], 40)}`)));
-  const detail = faint((label ? `#${id} · ` : "") + examples.join(", "), "detail");
+  const examples = members.slice(0, 4).map((i) => titles[i] || (data.kind === "text" ? `“${clip(texts[i], 60)}”` : ids[i]));
+  const detail = faint((label ? `#${id} · ` : "") + (titles[members[0]] ? "" : "like ") + examples.join(", "), "detail");
   return row(id, { cluster: id }, name, number(size), detail, bar);
 }
 
@@ -249,9 +251,13 @@ function drawLevel() {
     : !level.now ? `A preview. The command applies it, and moves ${counted(level.moved, "item")} to another cluster.`
     : data.levels.length > 1 ? "The model as it is. Drag the slider to preview another level."
     : "The model as it is. Granularity makes no difference to the items shown.";
-  const x = level.octaves.map((_, at) => (at ? `${short(2 ** at)}–${short(2 ** (at + 1) - 1)}` : "1"));
-  const bars = { type: "bar", x, y: level.octaves, marker: { color: PALETTE[0] }, hovertemplate: "%{y:,} of size %{x}<extra></extra>" };
-  const xaxis = axis("items", { type: "category", fixedrange: true });
+  const x = [...level.octaves.keys()], tickvals = [...x, x.length].filter((at) => x.length < 10 || at % 2 === 0);
+  const bars = {
+    type: "bar", x, y: level.octaves, offset: 0.05, width: 0.9, marker: { color: PALETTE[0] },
+    customdata: x.map((at) => (at ? `${number(2 ** at)} to ${number(2 ** (at + 1) - 1)} items` : "1 item")),
+    hovertemplate: "%{y:,} with %{customdata}<extra></extra>",
+  };
+  const xaxis = axis("items", { tickvals, ticktext: tickvals.map((at) => short(2 ** at)), fixedrange: true });
   return Plotly.react("sizes", [bars], frame({ xaxis, yaxis: countAxis("clusters", Math.max(...level.octaves)) }), CONFIG);
 }
 
@@ -268,8 +274,9 @@ function drawHistory() {
     marker: { size: 4 }, customdata: stamps, hovertemplate: "%{y:,} at %{customdata}",
   });
   const oneDay = stamps[0].slice(0, 10) === stamps.at(-1).slice(0, 10);
-  const tickvals = x.filter((at) => at % Math.ceil(x.length / 5) === 0), spare = Math.max(0.5, (8 - x.length) / 2);
-  const ticktext = tickvals.map((at) => (oneDay ? stamps[at].slice(11) : stamps[at].slice(0, 10)));
+  const tick = (at) => (oneDay ? stamps[at].slice(11) : stamps[at].slice(0, 10)), step = Math.ceil(x.length / 4);
+  const tickvals = x.filter((at) => at % step === 0 && (!at || tick(at) !== tick(at - step))), ticktext = tickvals.map(tick);
+  const spare = Math.max(0.5, (8 - x.length) / 2);
   return Plotly.react("history", traces, frame({
     barmode: "relative", hovermode: "x unified", showlegend: true, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     xaxis: axis("writes that changed clusters", {
