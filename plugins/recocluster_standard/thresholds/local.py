@@ -5,47 +5,63 @@ from pydantic import Field
 
 from recocluster.plugin import Array, ThresholdStrategy, View, kernel
 
-# Among evenly spread items of any dimension, a gap this many times the usual is rarer than 1 in 100.
-GAP = 12.0
+# A gap in a list is a step this many times the usual one, which evenly spread items seldom make,
+GAP = 8.0
+JUMP = 1.3  # and at least this ratio of distances.
 
 
 class Local(ThresholdStrategy):
-    """Join within `factor` times an item's mean distance to its nearest neighbours."""
+    """Join within `factor` times an item's mean distance to its nearest neighbours.
+
+    `deviations` standard deviations are added to the mean first, since distances scatter far more
+    in few dimensions than in many. Copies of the item and neighbours beyond a gap do not count.
+    """
 
     name = "local"
 
-    factor: float = Field(default=1.5, gt=0, allow_inf_nan=False)
+    factor: float = Field(default=1.4, gt=0, allow_inf_nan=False)
+    deviations: float = Field(default=3.0, ge=0, allow_inf_nan=False)
 
     def radii(self, view: View, rows: Array) -> Array:
-        factor = self.factor * 4.0**-view.granularity
-        return mean_distances(view.graph.distances, np.asarray(rows, np.int64), factor)
+        rows, granularity = np.asarray(rows, np.int64), view.granularity
+        near, whole = _extents(view.graph.distances, rows, self.deviations)
+        if granularity > 0:
+            near = np.minimum(near, whole * 5.0 ** -(granularity**2))
+        elif granularity < 0:
+            near = near - granularity * (2 * whole - near)
+        return self.factor * near
 
 
 @kernel
-def horizon(distances: Array, row: int) -> int:
-    """How many of an item's neighbours come before a clear gap; all, if there is none."""
-    end = distances.shape[1]
-    while end and distances[row, end - 1] == np.inf:
-        end -= 1
-    # With even spread, rank x relative step has one mean at every rank. The far end estimates it.
-    steps, found, widest = 0.0, end, 0.0
-    for rank in range(end - 1, 0, -1):
-        near, far = distances[row, rank - 1], distances[row, rank]
-        step = 2 * rank * (far - near) / (far + near) if far else 0.0
-        beyond = end - 1 - rank
-        clear = step * beyond > GAP * steps or (far > 4 * near and rank > 3)
-        if clear and far > 1.3 * near and step > widest:
-            found, widest = rank, step
-        steps += step
-    return found
-
-
-@kernel
-def mean_distances(distances: Array, rows: Array, factor: float) -> Array:
-    """`factor` times each item's mean distance to the neighbours inside its horizon."""
-    means = np.zeros(len(rows))
+def _extents(distances: Array, rows: Array, deviations: float) -> tuple[Array, Array]:
+    """Mean plus deviations of each list: up to its widest gap, and the greater of that and all."""
+    near, whole = np.zeros(len(rows)), np.zeros(len(rows))
     for i in range(len(rows)):
-        count = horizon(distances, rows[i])
-        for rank in range(count):
-            means[i] += factor * distances[rows[i], rank] / count
-    return means
+        row, start, end = rows[i], 0, distances.shape[1]
+        while end and distances[row, end - 1] == np.inf:
+            end -= 1
+        while start < end and distances[row, start] == 0:
+            start += 1
+        # With even spread in any dimension, rank x relative step has one mean at every rank.
+        steps, widest, gap = 0.0, 0.0, end
+        for rank in range(end - 1, start, -1):
+            before, after = distances[row, rank - 1], distances[row, rank]
+            step = (rank - start) * (after / before - 1)
+            if (
+                after > JUMP * before
+                and step > widest
+                and step * (end - rank) > GAP * (steps + 0.5)
+            ):
+                widest, gap = step, rank
+            steps += step
+        total, squares = 0.0, 0.0
+        for rank in range(start, end):
+            share = distances[row, rank] / distances[row, end - 1]  # squares could overflow
+            total, squares = total + share, squares + share * share
+            if rank + 1 == gap or rank + 1 == end:
+                mean = total / (rank + 1 - start)
+                deviation = np.sqrt(max(squares / (rank + 1 - start) - mean * mean, 0.0))
+                whole[i] = max(near[i], (mean + deviations * deviation) * distances[row, end - 1])
+                if rank + 1 == gap:
+                    near[i] = whole[i]
+    return near, whole

@@ -1,0 +1,120 @@
+"""From neighbour lists to weighted links, and to what each item's list says of its surroundings."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from recocluster.plugin import Array, View, kernel, parallel, roots, spans, unite
+
+SHARPNESS = 2.0
+BLOCK = 16384
+
+
+class Links(NamedTuple):
+    """A region's links, an item to a row. One that leaves the region or does not count points home."""
+
+    targets: Array  # int32
+    weights: Array  # float32
+    mutual: Array  # whether the target lists the item too
+    volumes: Array  # the weight at each item, coming and going, in the whole space
+    lost: Array  # the part of that on links that leave the region
+    sparseness: Array  # the log of its mean neighbour distance, 0 on average
+    flatness: Array  # about 1 / the dimension around it
+    twins: Array  # the first item identical to it
+
+
+def weigh(region: View) -> Links:
+    """Weigh a link exp(-2 d^2 / (s_i s_j)), s being the mean neighbour distance.
+
+    As in placement, a link counts only if its target's threshold reaches that far.
+    """
+    size = region.graph.size
+    neighbours, distances = region.graph.neighbours[:size], region.graph.distances[:size]
+    # What a link needs to know of its target shares a cache line: scale, farthest, radius.
+    items = np.empty((size, 3))
+    plain, blocks = replace(region, granularity=0.0), spans(size, BLOCK)
+
+    def survey(part: slice) -> None:
+        _survey(distances[part], items[part])
+        items[part, 2] = region.threshold.radii(plain, np.arange(part.start, part.stop))
+
+    parallel(survey, blocks)
+    flatness = np.clip(items[:, 1] / np.where(items[:, 0], items[:, 0], np.inf) - 1, 0, 1)
+    # A list full of copies has no scale of its own.
+    if (blind := items[:, 0] == 0).any():
+        items[blind, 0] = 1.0 if blind.all() else np.median(items[~blind, 0])
+        if not region.threshold.uniform:
+            items[blind, 2] = np.maximum(items[blind, 2], 2 * items[blind, 0])
+
+    targets, weights = np.empty(neighbours.shape, np.int32), np.empty(neighbours.shape, np.float32)
+    mutual = np.empty(neighbours.shape, bool)
+
+    def link(part: slice) -> None:
+        _link(neighbours, distances, items, part.start, part.stop, targets, weights, mutual)
+        np.exp(weights[part], out=weights[part])
+
+    parallel(link, blocks)
+    volumes, lost = _tally(targets, weights)
+    sparseness = np.log(items[:, 0])
+    sparseness -= sparseness.mean()
+    copies = np.flatnonzero(distances[:, 0] == 0)
+    twins = joined(size, copies, neighbours[copies], distances[copies] == 0)
+    return Links(targets, weights, mutual, volumes, lost, sparseness, flatness, twins)
+
+
+def joined(size: int, rows: Array, neighbours: Array, chosen: Array) -> Array:
+    """For each of `size` items, the first that the chosen cells of these rows' lists connect it to."""
+    parents = np.arange(size)
+    at, rank = np.nonzero(chosen & (neighbours >= 0))
+    if not len(at):
+        return parents
+    unite(parents, rows[at], neighbours[at, rank].astype(np.int64))
+    return roots(parents)
+
+
+@kernel
+def _survey(distances: Array, items: Array) -> None:
+    for row in range(len(distances)):
+        total, count, farthest = 0.0, 0, 0.0
+        for distance in distances[row]:
+            if distance < np.inf:
+                total, count, farthest = total + distance, count + 1, distance
+        items[row, 0], items[row, 1] = total / max(count, 1), farthest
+
+
+@kernel
+def _link(
+    neighbours: Array,
+    distances: Array,
+    items: Array,
+    start: int,
+    stop: int,
+    targets: Array,
+    exponents: Array,
+    mutual: Array,
+) -> None:
+    for row in range(start, stop):
+        for rank in range(neighbours.shape[1]):
+            # An item outside the region is taken to be like this one.
+            other = neighbours[row, rank] if neighbours[row, rank] >= 0 else row
+            distance = distances[row, rank]
+            counts = distance <= items[other, 2] and distance < np.inf
+            stretch = (distance / items[row, 0]) * (distance / items[other, 0])
+            targets[row, rank] = other if counts else row
+            exponents[row, rank] = -min(SHARPNESS * stretch, 30.0) if counts else -np.inf
+            mutual[row, rank] = distance <= items[other, 1]
+
+
+@kernel
+def _tally(targets: Array, weights: Array) -> tuple[Array, Array]:
+    volumes, lost = np.full(len(targets), 1e-20), np.zeros(len(targets))
+    for row in range(len(targets)):
+        total = 0.0
+        for rank in range(targets.shape[1]):
+            total += weights[row, rank]
+            volumes[targets[row, rank]] += weights[row, rank]
+            if targets[row, rank] == row:
+                lost[row] += 2 * weights[row, rank]
+        volumes[row] += total
+    return volumes, lost
