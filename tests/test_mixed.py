@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from recocluster.errors import PluginError
+from recocluster import PluginError, RecoclusterError
 from recocluster.plugin import ItemError, SettingsError, component
 
 
@@ -214,3 +214,16 @@ def test_vectors_with_gaps_are_records():
     table = np.array([[0, 1], [0, np.nan], [4, 9]])
     found = between(fitted(table), table)
     assert 0 < found[0, 1] < found[0, 2]
+
+
+def test_a_model_takes_records_as_they_come(model):
+    records = products(120, gaps=0.05)
+    for start in range(0, 120, 30):
+        model.add(range(start, start + 30), records[start : start + 30])
+    with pytest.raises(RecoclusterError, match=r"'bad'.*column 'price' holds 'ask us'"):
+        model.add(["good", "bad"], [records[0], records[1] | {"price": "ask us"}])
+    model.add(["new"], [records[0] | {"colour": "green", "stock": 3}])
+    assert model.info()["inferred"]["distance"]["columns"]["stock"]["kind"] == "number"
+    assert model.similar("new", k=1)[0].id == "0"
+    assert len(model) == 121
+    assert model.check() == []

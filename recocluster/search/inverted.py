@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 PART = 64  # queries in one kernel call
 ROUND = 8 * PART  # queries between two updates of the graph's lists
-WORK = 10**9  # postings that linking all of a small graph may read
-LEAST_WORK = 8000  # postings that one query may read, however large the graph
+WORK = 6 * 10**8  # postings that linking all of a small graph may read
+LEAST_WORK = 6000  # postings that one query may read, however large the graph
 WORK_PER_KEY = 100  # and a long query, for each of its keys
 
 
@@ -83,11 +83,7 @@ class InvertedIndex(Index):
     ) -> Nearest:
         mask, budget = graph.alive, self._budget(graph) * (8 if len(queries) <= PART else 1)
         if allowed is not None:
-            mask = np.zeros_like(graph.alive)
-            mask[: len(allowed)] = allowed[: len(mask)] & graph.alive[: len(allowed)]
-            budget = budget * graph.size // max(1, int(np.count_nonzero(mask)))
-        if not k:
-            return Nearest(*empty_lists(len(queries), k))
+            mask, budget = allowed, budget * graph.size // max(1, int(np.count_nonzero(allowed)))
         return self._search(graph, queries, np.full(len(queries), -1), k, mask, budget)[0]
 
     def within(self, graph: "NeighbourGraph", queries: Any, radius: float) -> Iterator[Links]:

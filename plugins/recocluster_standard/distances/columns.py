@@ -99,7 +99,7 @@ class Fitted:
             if share >= 0.6
         }
         ranked = sorted(gains, key=lambda key: -gains[key])[:most]
-        named = "|".join(key for key in ranked if gains[key] >= 0.2)
+        named = "|".join(key for key in ranked if 2 * gains[key] >= gains[ranked[0]])
         return max(gains.values(), default=0.0), f"{self.name}={named}"
 
 

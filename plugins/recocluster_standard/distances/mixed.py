@@ -209,9 +209,10 @@ class Mixed(Distance):
             cells = [cell for cell in cells_of(records, column.name) if cell is not None]
             if cells and 2 * len(cells) >= len(records):
                 clarity, words = column.trait(cells)
-                if clarity >= 0.2:
-                    traits.append((-clarity * column.facts["weight"] ** 0.5, words))
-        return ", ".join(words for _, words in sorted(traits)[:3]) or None
+                if clarity >= 0.05:
+                    traits.append((clarity * column.facts["weight"] ** 0.5, words))
+        traits.sort(key=lambda trait: -trait[0])
+        return ", ".join(words for rank, words in traits[:3] if 2 * rank >= traits[0][0]) or None
 
     def summary(self) -> dict[str, Any]:
         shown = {}
