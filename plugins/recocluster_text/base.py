@@ -14,12 +14,10 @@ from recocluster.plugin import (
     Distance,
     ItemError,
     Items,
-    Points,
     SettingsError,
     State,
     spans,
 )
-from recocluster.search import Index, ScanIndex, general_index
 from recocluster_text import languages
 from recocluster_text.centroids import label_terms
 from recocluster_text.corpus import Corpus
@@ -90,9 +88,10 @@ class TermDistance(Distance):
         # A small graph goes stale fast and is cheap to refit.
         return self.corpus is None and (5 if fitted_on < 1000 else 2) * written_since >= fitted_on
 
-    def index(self, points: Points) -> Index:
-        large = self.state and self.state["items"][0] > SCANNED
-        return general_index(self) if large else ScanIndex(self)
+    @property
+    def large(self) -> bool:
+        """Decided at the fit, so that a saved index meets the class that wrote it."""
+        return bool(self.state and self.state["items"][0] > SCANNED)
 
     @cached_property
     def _learned(self) -> State:

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from recocluster.plugin import Array, Items, State, spans
+from recocluster.plugin import Array, Items, Points, State, spans
+from recocluster.search import Index, ScanIndex, general_index
 from recocluster_text.base import TermDistance
 from recocluster_text.centroids import CELLS, WORDS, centroid_nodes, leading_words, row_of
 from recocluster_text.corpus import Corpus, positions
@@ -48,6 +49,9 @@ class CentroidTerm(TermDistance):
                 columns, counts = row_of(corpus.words, row)
             documents.append(leading_words(self.graph, nodes[columns], counts, self.words))
         return documents
+
+    def index(self, points: Points) -> Index:
+        return general_index(self) if self.large else ScanIndex(self)
 
     def centroids(self, points: Array) -> Array:
         return points

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from recocluster.plugin import Array, Bundle, Items, Ragged, State, kernel
-from recocluster.search import InvertedIndex
+from recocluster.plugin import Array, Bundle, Items, Points, Ragged, State, kernel
+from recocluster.search import Index, InvertedIndex
 from recocluster_text.base import TermDistance
 from recocluster_text.centroids import centroid_nodes, leading_words
 from recocluster_text.corpus import Corpus, document_counts, positions
 from recocluster_text.graph import TermGraph
 from recocluster_text.profiles import WIDTH, condensed, distance_profiles, latent_axes, unit_rows
+from recocluster_text.search import TextScan, TextWalk
 
 HALVES = np.array([0.35, 0.65])  # of the topic part: the distance profile, and the latent axes
 RARE = 0.6  # weighs down a word that at most one document had, since it seldom finds a match
@@ -97,6 +98,9 @@ class Text(TermDistance):
         apart = InvertedIndex.matrix(words_a, words_b, "cosine")
         _blend_matrix(apart, topic_a @ topic_b.T, rest_a, rest_b)
         return apart
+
+    def index(self, points: Points) -> Index:
+        return TextWalk(self, (1 - self.topic_share / 2) ** 0.5) if self.large else TextScan(self)
 
     def coordinates(self, points: Any) -> Array:
         return np.asarray(points.parts[1])
