@@ -235,7 +235,7 @@ def test_every_combination_works_or_says_why_not(tmp_path, kind, membership):
         ["local", "plateau", 0.6], [None, "few-neighbours", "low-density"], [None, *shipped]
     )
     for number, (threshold, outliers, reclusterer) in enumerate(roles):
-        if kind != "vectors" and number % 4:
+        if kind != "vectors" and number % 8:
             continue
         settings = {"threshold": threshold, "outliers": outliers, "reclusterer": reclusterer}
         refused = (

@@ -148,3 +148,8 @@ def test_plateau_keeps_groups_of_copies_apart(path):
     x, truth = blobs(120, [[0], [1], [2]], spread=0)
     with recocluster.open(path, membership="single-linkage", threshold="plateau") as model:
         assert same_partition(fill(model, x), truth)
+
+
+def test_plateau_leaves_one_group_whole(path):
+    with recocluster.open(path, membership="single-linkage", threshold="plateau") as model:
+        assert len(set(fill(model, blobs(100, np.zeros((1, 40)))[0]))) == 1

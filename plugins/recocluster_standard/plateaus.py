@@ -4,6 +4,8 @@ import numpy as np
 
 from recocluster.plugin import Array
 
+NOISE = 1e-3  # the weighted width that a plateau reaches by chance
+
 
 def least_size(count: int) -> int:
     """How many of `count` items a cluster needs to be counted. Strays come and go at any scale."""
@@ -20,5 +22,6 @@ def widest_plateau(scales: Array, counts: Array, weights: Array) -> tuple[float,
         return None
     starts = np.flatnonzero(np.diff(counts, prepend=-1))
     widths = np.add.reduceat(np.diff(np.log(scales)) * weights * (counts > 1), starts)
-    best = widths.argmax()
+    if widths[best := widths.argmax()] < NOISE:
+        return None
     return float(scales[starts[best]]), float(scales[np.append(starts, len(counts))[best + 1]])
