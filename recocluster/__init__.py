@@ -12,11 +12,13 @@ from recocluster.hookspecs import hookimpl
 from recocluster.model import Model, open
 from recocluster.registry import component, register
 from recocluster.results import Change, Cluster, Match, Member, Placed, Results
+from recocluster.serving import Interest, Recommendation
 
 __all__ = [
     "Change",
     "Cluster",
     "InputError",
+    "Interest",
     "Match",
     "Member",
     "Model",
@@ -24,6 +26,7 @@ __all__ = [
     "Placed",
     "PluginError",
     "RecoclusterError",
+    "Recommendation",
     "Results",
     "SettingsError",
     "StoreError",

@@ -22,7 +22,17 @@ def as_list(values: Any, what: str) -> list[Any]:
         raise InputError(
             f"{what} must be a sequence, not one {type(values).__name__}: wrap it in []"
         )
+    if hasattr(values, "to_list"):  # a pandas or polars series
+        return values.to_list()
     return values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
+
+
+def as_batch(items: Any) -> tuple[Any, int]:
+    """Items as an array, a matrix, a frame or a list, and how many they are."""
+    if getattr(items, "shape", None):
+        return items, items.shape[0]
+    items = as_list(items, "items")
+    return items, len(items)
 
 
 def as_id(value: Any) -> str:

@@ -39,6 +39,7 @@ class Inspection(Updates):
                 "cursor": found.head.cursor,
                 "kind": shape.kind if shape else None,
                 "width": shape.width or None if shape else None,
+                "columns": list(shape.columns) if shape else [],
                 "settings": _plain_settings(found),
                 "inferred": _inferred(found),
             }

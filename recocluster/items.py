@@ -47,16 +47,19 @@ def place_columns(columns: Any) -> tuple[str, ...] | None:
 
 
 def admit(
-    items: Any, shape: Shape | None, takes_vectors: bool, widen: bool = True
+    items: Any, shape: Shape | None, takes_vectors: bool | None, widen: bool = True
 ) -> tuple[Items, Shape]:
-    """The items as a distance gets them, and the shape of the model once it holds them."""
-    wants_vectors = shape.kind == "vector" if shape else takes_vectors
+    """The items as a distance gets them, and the shape of the model once it holds them.
+
+    `takes_vectors` is None where no distance is chosen yet. A query does not `widen` to float64.
+    """
+    wants_vectors = shape.kind == "vector" if shape else takes_vectors is not False
     columns = shape.columns if shape else ()
     kind: Kind | None = None
     if is_frame(items):
         items, columns = _from_frame(items, shape, wants_vectors)
     elif hasattr(items, "tocsr"):
-        if shape and wants_vectors:
+        if wants_vectors and (shape or takes_vectors):
             items = items.toarray()
         else:
             items, kind = _sparse_rows(items.tocsr()), "weights"
@@ -109,6 +112,8 @@ def _from_frame(
         if set(columns) != set(names):
             raise InputError(f"the model's columns are {list(columns)}, not {list(names)}")
         cells = frame[[names[name] for name in columns]].to_numpy()
+        if cells.dtype == object and all(isinstance(cell, int | float) for cell in cells.flat):
+            cells = cells.astype(float)  # pandas' nullable columns
         if shape or (_is_numeric(cells) and not np.isnan(cells).any()):
             return cells, columns
     return frame_records(frame), ()

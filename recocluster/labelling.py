@@ -22,15 +22,13 @@ def title(meta: dict[str, Any]) -> str | None:
 
 def labels_of(space: Space, content: Space, live: list[Any]) -> list[str | None]:
     """A label for each row of `Tables.live`."""
-    metas = [meta for *_, meta in live]
-    described = {}
     if space is content:
         described = _descriptions(space, [id_ for id_, _, name, *_ in live if not name])
-    elif space.name == "behaviour" and content.head.writes:
-        rows = content.roster.find([representative for *_, representative, _ in live])
-        found = iter(content.tables.details(rows[rows >= 0]))
-        metas = [next(found)[3] if row >= 0 else None for row in rows]
-    titles = map(title, values.load([meta or "{}" for meta in metas]))
+        metas = values.load([meta or "{}" for *_, meta in live])
+    else:
+        ids = [representative for *_, representative, _ in live]
+        described, metas = {}, content.meta(ids) if space.name == "behaviour" else [{}] * len(ids)
+    titles = map(title, metas)
     return [
         name or described.get(id_) or found_title
         for (id_, _, name, *_), found_title in zip(live, titles, strict=True)

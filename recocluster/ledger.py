@@ -106,6 +106,7 @@ class Draft:
                     overlap[old, group] = overlap.get((old, group), 0) + weight
         for old, count in stayed.items():
             if count:
+                groups.add(old)
                 overlap[old, old] = overlap.get((old, old), 0) + count
 
         ids: dict[int, int] = {}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recocluster import values
-from recocluster.arguments import as_count, as_id, as_ids
+from recocluster.arguments import as_batch, as_count, as_id, as_ids
 from recocluster.clustering import answerable
 from recocluster.components import OUTLIER
 from recocluster.errors import InputError, NotFoundError
@@ -51,12 +51,19 @@ class Queries(Handle):
             content = self._space("content")
             return content.items(content.roster.locate(ids))
 
+    def meta(self, ids: Iterable[str | int]) -> list[dict[str, Any]]:
+        """Each item's metadata; empty for an id that `add` has not stored."""
+        ids = as_ids(ids)
+        with self._reading():
+            return self._space("content").meta(ids)
+
     def assign(self, items: Any) -> Placed:
         """Where each item would go if it were added alone, or -1. Writes nothing."""
+        items, count = as_batch(items)
         with self._reading():
             content = self._space("content")
-            if not len(items) or not len(content.roster):
-                clusters, distances = np.full(len(items), OUTLIER), np.full(len(items), np.inf)
+            if not count or not len(content.roster):
+                clusters, distances = np.full(count, OUTLIER), np.full(count, np.inf)
             else:
                 work = content.clustering()
                 clusters, distances, _ = work.assign(_encode(content, items))

@@ -46,7 +46,7 @@ class Choice(Frozen):
         )
 
     def __str__(self) -> str:
-        return f"{self.name!r} {self.settings}" if self.settings else repr(self.name)
+        return f"{self.name!r} {self.settings!s:.200}" if self.settings else repr(self.name)
 
 
 class Settings(Frozen):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from recocluster import values
 from recocluster.arguments import naming
 from recocluster.clustering import Clustering, answerable
 from recocluster.components import Distance, Placer, Roles
@@ -27,6 +28,7 @@ from recocluster.store.tables import Head, Tables
 
 logger = logging.getLogger("recocluster")
 
+LAYOUT = 1  # of a saved graph; raise it when the arrays change, and older ones are rebuilt
 SAVE_BYTES_PER_SECOND = 200e6
 WORTH_SAVING = 0.25  # seconds of search that the next opening would have to repeat
 
@@ -132,6 +134,11 @@ class Space:
     def items(self, rows: Array) -> Any:
         return self.source.read(rows, self.roster.ids[rows].tolist())
 
+    def meta(self, ids: list[str]) -> list[dict[str, Any]]:
+        rows = self.roster.find(ids)
+        found = (meta for *_, meta in self.tables.details(rows[rows >= 0]))
+        return values.load([(row >= 0 and next(found)) or "{}" for row in rows.tolist()])
+
     def encode(self, items: Any, distance: Distance | None = None) -> Points:
         distance = distance or self.distance
         with answerable(distance):
@@ -207,7 +214,7 @@ class Space:
         except arrays.DamagedError as error:
             logger.warning("%s; it is rebuilt from the items", error)
             state, self.damaged = {}, True
-        usable = state and state["stamp"][0] == self.record.epoch and state["stamp"][2] == _LAYOUT
+        usable = state and state["stamp"][0] == self.record.epoch and state["stamp"][2] == LAYOUT
         changed = self.tables.since(int(state["stamp"][1])) if usable else None
         kept = np.flatnonzero(state["alive"]) if changed else np.empty(0, int)
         kept = kept[self.roster.holds(kept)]
@@ -218,9 +225,7 @@ class Space:
         if any(name.startswith("points") for name in state):
             points = unflatten(state)
         else:
-            # A row whose item has left gets a stand-in, which goes with the other written rows.
-            rows = np.full(len(state["alive"]), kept[0])
-            rows[kept] = kept
+            rows = _with_stand_ins(kept, len(state["alive"]))
             points = self.points(rows)
             if not isinstance(points, np.ndarray):
                 points = put(None, np.arange(len(rows)), points)
@@ -239,10 +244,10 @@ class Space:
         graph = self.graph
         state = graph.state()
         if not isinstance(self.source, Vectors):  # which are quicker to encode than to store twice
-            points = flatten(graph.points[: len(state["alive"])])
+            points = flatten(graph.points[_with_stand_ins(graph.rows(), len(state["alive"]))])
             if not any(array.dtype.hasobject for array in points.values()):
                 state |= points
-        state["stamp"] = np.array([self.record.epoch, self.head.revision, _LAYOUT])
+        state["stamp"] = np.array([self.record.epoch, self.head.revision, LAYOUT])
         arrays.save(self.db, self.shelf("graph"), state)
         self.tables.trim_journal(self._saved_at)  # handles that lag a little still catch up
         self._saved_at, self.unsaved, self.damaged = self.head.revision, 0.0, False
@@ -260,5 +265,8 @@ class Space:
         return Clustering(roles or self.roles, graph, draft, granularity, placer)
 
 
-# Raise this when a graph's saved arrays change their meaning: older ones are then rebuilt.
-_LAYOUT = 1
+def _with_stand_ins(live: Array, count: int) -> Array:
+    """Rows 0 to `count`, with a live one in place of each whose item has left."""
+    rows = np.full(count, live[0])
+    rows[live] = live
+    return rows

@@ -7,9 +7,9 @@ import numpy as np
 
 from recocluster import engine
 from recocluster.arguments import (
+    as_batch,
     as_count,
     as_ids,
-    as_list,
     as_meta,
     as_times,
     distinct,
@@ -37,9 +37,8 @@ class Updates(Queries):
         epoch seconds or a datetime, for all or for each, and defaults to now.
         """
         ids = distinct(as_ids(ids))
-        if not hasattr(items, "shape") or not items.shape:
-            items = as_list(items, "items")
-        if (count := len(items) if isinstance(items, list) else items.shape[0]) != len(ids):
+        items, count = as_batch(items)
+        if count != len(ids):
             raise InputError(f"there are {len(ids)} ids but {count} items")
         if not ids:
             return Placed(ids, NO_ROWS, np.empty(0, bool), np.empty(0))
@@ -153,7 +152,7 @@ class Updates(Queries):
 def _admit(content: Space, items: Any) -> Any:
     """Bring items to the model's shape. The first batch decides it, and with it the distance."""
     record = content.record
-    takes_vectors = bool(record.shape) or not content.distance or content.distance.takes_vectors
+    takes_vectors = content.distance and content.distance.takes_vectors
     items, shape = admit(items, record.shape, takes_vectors)
     if record.shape is None:
         settings = record.settings
