@@ -92,7 +92,7 @@ class EventLog:
             self.hidden = grown(self.hidden, self.items.top + 1)
             self._fame = grown(self._fame, self.items.top + 1, -np.inf)
             named = slice(known + 1, self.items.top + 1)
-            self.hidden[named] = np.equal(self.items.ids[named], None)  # type: ignore[call-overload]
+            self.hidden[named] = ~self.items.ids[named].astype(bool)
             self.hidden[self.tables.hidden_after(known)] = True
 
     def append(

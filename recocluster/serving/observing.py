@@ -38,7 +38,13 @@ class Described(Source):
 
     def read(self, rows: Array, ids: Sequence[str]) -> Ragged:
         side = self.side()
-        return side.timelines.described(side.find(ids))
+        points = side.timelines.described(side.find(ids))
+        # A row that has lost its likes, and is yet to leave, gets the key that stands for no one.
+        empty, end = points.starts == points.stops, len(points.keys)
+        starts, stops = np.where(empty, end, points.starts), np.where(empty, end + 1, points.stops)
+        return Ragged(
+            starts, stops, np.append(points.keys, 0), np.append(points.values, np.float32(1))
+        )
 
 
 class Observing(Inspection):

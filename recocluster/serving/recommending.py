@@ -60,6 +60,7 @@ class Serving(Observing):
     labels = _segmenting(Observing.labels)
     members = _segmenting(Observing.members)
     recluster = _segmenting(Observing.recluster)
+    report = _segmenting(Observing.report)
     similar = _segmenting(Observing.similar)
     tune = _segmenting(Observing.tune)
 
