@@ -84,7 +84,7 @@ def test_within_is_exact_through_turnover_and_prunes(monkeypatch):
 
 
 def test_infinite_distances_stay_out_of_lists():
-    graph = grow(Opaque(horizon=12), groups(np.random.default_rng(3), 4000, 16), 1000)
+    graph = grow(Opaque(horizon=15), groups(np.random.default_rng(3), 4000, 16), 1000)
     assert np.array_equal(graph.neighbours < 0, np.isinf(graph.distances))
     assert recall(graph, np.arange(0, 4000, 10)) >= 0.95
 

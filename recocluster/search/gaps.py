@@ -7,6 +7,7 @@ import numpy as np
 
 from recocluster.kernels import kernel
 from recocluster.points import Array
+from recocluster.search.inlining import inlined
 from recocluster.search.lists import offer
 
 SUM, SQUARES, LARGEST = range(3)  # norms
@@ -15,7 +16,7 @@ LINE, ROOT, ARC = range(3)  # curves from a gap to a distance
 Geometry: TypeAlias = tuple[int, int, float]  # a norm, a curve and a factor
 
 
-@kernel
+@inlined
 def gap(norm: int, a: Array, i: int, b: Array, j: int) -> float:
     total = 0.0
     if norm == SQUARES:
@@ -32,7 +33,7 @@ def gap(norm: int, a: Array, i: int, b: Array, j: int) -> float:
     return total
 
 
-@kernel
+@inlined
 def to_distance(geometry: Geometry, gap: float) -> float:
     _, curve, factor = geometry
     if curve == LINE or gap == np.inf:
@@ -42,7 +43,7 @@ def to_distance(geometry: Geometry, gap: float) -> float:
     return factor * 2 * math.asin(math.sqrt(gap) / 2 if gap < 4 else 1.0)
 
 
-@kernel
+@inlined
 def to_gap(geometry: Geometry, distance: float) -> float:
     """The inverse of `to_distance`, rounded up so that it is safe to prune by."""
     _, curve, factor = geometry
@@ -70,7 +71,7 @@ def measure_all(geometry: Geometry, a: Array, b: Array, out: Array) -> None:
             out[i, j] = to_distance(geometry, gap(geometry[0], a, i, b, j))
 
 
-@kernel
+@inlined
 def push(rows: Array, gaps: Array, i: int, row: int, gap: float) -> None:
     """Put a row in list i, which does not hold it and ends in a wider gap."""
     at = np.uint64(rows.shape[1] - 1)

@@ -7,6 +7,7 @@ import numpy as np
 from recocluster.kernels import kernel
 from recocluster.points import Array
 from recocluster.search.gaps import LARGEST, SQUARES, Geometry, push, to_distance, to_gap
+from recocluster.search.inlining import inlined
 from recocluster.search.lists import offer
 
 ROOM = 32  # points that a leaf can hold
@@ -177,14 +178,14 @@ def delete(tree: Tree, rows: Array) -> None:
             node = nodes[node, PARENT]
 
 
-@kernel
+@inlined
 def _widen(norm: int, total: float, step: float) -> float:
     if norm == SQUARES:
         return total + step * step
     return total + abs(step) if norm != LARGEST else abs(step) if abs(step) > total else total
 
 
-@kernel
+@inlined
 def _box_gap(norm: int, boxes: Array, node: int, queries: Array, i: int) -> float:
     total, width = 0.0, queries.shape[1]
     for axis in range(width):
@@ -195,7 +196,7 @@ def _box_gap(norm: int, boxes: Array, node: int, queries: Array, i: int) -> floa
     return total
 
 
-@kernel
+@inlined
 def _leaf_gaps(
     norm: int, coordinates: Array, bucket: int, queries: Array, i: int, gaps: Array
 ) -> None:

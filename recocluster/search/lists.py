@@ -4,13 +4,14 @@ import numpy as np
 
 from recocluster.kernels import kernel
 from recocluster.points import Array
+from recocluster.search.inlining import inlined
 
 
 def empty_lists(count: int, width: int) -> tuple[Array, Array]:
     return np.full((count, width), -1, np.int32), np.full((count, width), np.inf)
 
 
-@kernel
+@inlined
 def offer(neighbours: Array, distances: Array, owner: int, row: int, distance: float) -> bool:
     """Put `row` in the list of `owner`, if it is near enough and not there yet."""
     at = neighbours.shape[1] - 1

@@ -14,7 +14,7 @@ ROUNDS = 4
 
 def cell_size(size: int) -> int:
     """Balances the cost of choosing cells against that of reading them."""
-    return max(160, int(0.5 * size**0.5))
+    return max(256, int(0.6 * size**0.5))
 
 
 class Partition:
@@ -33,6 +33,7 @@ class Partition:
         centres = np.zeros((1, points.shape[1]))
         if len(rows):
             centres = _centres(norm, points, rows, count, unit)
+            _chain(norm, centres)
         state = {
             "centres": centres,
             "radii": np.zeros(len(centres)),
@@ -112,7 +113,7 @@ def _centres(norm: int, points: Array, rows: Array, count: int, unit: float) -> 
     rng = np.random.default_rng(len(rows))
     rows = np.sort(rng.choice(rows, min(len(rows), SAMPLE * count + 64), replace=False))
     centres = points[rng.choice(rows, (count + 1) // 2, replace=False)].astype(np.float64)
-    for remaining in range(ROUNDS, -2, -1):
+    for remaining in range(min(ROUNDS, count // 2), -1 - (count < 16), -1):
         homes = _homes(norm, centres, unit, points, rows)
         means = _means(points, rows, homes, len(centres))
         wanted = -((len(means) - count) // max(remaining, 1)) if remaining > 0 else 0
@@ -123,6 +124,18 @@ def _centres(norm: int, points: Array, rows: Array, count: int, unit: float) -> 
             means = np.concatenate([means, points[rows[far[weights[far] > 0]]]])
         centres = means
     return centres
+
+
+@kernel
+def _chain(norm: int, centres: Array) -> None:
+    """Put after each centre the nearest of the rest, so that a run of cells shares its reading."""
+    for at in range(1, len(centres)):
+        nearest, least = at, np.inf
+        for other in range(at, len(centres)):
+            value = gap(norm, centres, at - 1, centres, other)
+            nearest, least = (other, value) if value < least else (nearest, least)
+        for axis in range(centres.shape[1]):
+            centres[at, axis], centres[nearest, axis] = centres[nearest, axis], centres[at, axis]
 
 
 @kernel

@@ -16,6 +16,7 @@ import numpy as np
 from recocluster.kernels import kernel
 from recocluster.points import Array
 from recocluster.search.gaps import SQUARES, SUM, Geometry, gap, push, to_distance, to_gap
+from recocluster.search.inlining import inlined
 from recocluster.search.lists import offer
 
 ASKED, STORED = 128, 512  # the most rows on each side of one product
@@ -106,15 +107,12 @@ def _floors(norm: int, left: Array, right: Array, space: Array) -> Array:
 
 
 @kernel
-def _scratch(width: int) -> tuple[Array, Array, Array]:
-    left, right = (
-        np.empty((ASKED, width + 2), np.float32),
-        np.empty((STORED, width + 2), np.float32),
-    )
-    return left, right, np.empty(ASKED * STORED, np.float32)
+def _scratch(width: int, asked: int, stored: int) -> tuple[Array, Array, Array]:
+    left = np.empty((asked, width + 2), np.float32)
+    return left, np.empty((stored, width + 2), np.float32), np.empty(asked * stored, np.float32)
 
 
-@kernel
+@inlined
 def _below(floors: Array, i: int, limit: float) -> int:
     count, bar = np.int32(0), np.float32(limit)
     for j in range(floors.shape[1]):
@@ -132,46 +130,63 @@ def route(
     """
     count, width = centres.shape
     packing = len(rows) >= FEW
-    left = np.empty((ASKED * packing, width + 2), np.float32)
-    right = np.empty((count * packing, width + 2), np.float32)
-    space, middle = np.empty(ASKED * count * packing, np.float32), np.zeros(width)
-    floors = space[:0].reshape(0, count)
+    left, right, space = _scratch(width, ASKED if packing else 1, count)
+    middle, floors = np.zeros(width), space[:count].reshape(1, count)
     if packing:
         for cell in range(count):
             for axis in range(width):
                 middle[axis] += centres[cell, axis] / count
         _pack(norm, centres, np.arange(count), middle, unit, 1, right)
+    bits = space.view(np.int32).reshape(-1, count)
     gaps, kept = np.empty(count), np.empty((1, out.shape[1]))
     best = np.empty((1, out.shape[1]), np.int32)
     for i in range(len(rows)):
-        if packing and i % ASKED == 0:
+        at = i % ASKED if packing else 0
+        if packing and not at:
             asked = rows[i : i + ASKED]
             _pack(norm, queries, asked, middle, unit, 0, left)
             floors = _floors(norm, left[: len(asked)], right, space)
-        least = second = np.inf
-        for exactly in range(1 - packing, 2):
-            least = second = np.inf
+        least, second = _two_least(bits, at)
+        # Floors will do unless the query is far from the middle, beside its gaps.
+        noise = abs(left[at, width]) * ((width + 10) * 1e-5 if norm == SQUARES else 40.0)
+        if not (packing and second > noise):
+            small = 1e300
             for cell in range(count):
-                if exactly:
-                    value = gap(norm, queries, rows[i], centres, cell)
-                else:
-                    value = floors[i % ASKED, cell]
-                gaps[cell] = value
-                if value < second:
-                    least, second = (value, least) if value < least else (least, value)
-            # Floors will do unless the query is far from the middle, beside its gaps.
-            if exactly or second > abs(left[i % ASKED, width]) * (
-                (width + 10) * 1e-5 if norm == SQUARES else 40.0
-            ):
-                break
+                gaps[cell] = gap(norm, queries, rows[i], centres, cell)
+                small = gaps[cell] if 1e-300 < gaps[cell] < small else small
+            for cell in range(count):
+                floors[at, cell] = gaps[cell] / small if gaps[cell] < small * 1e30 else 1e30
+            least, second = _two_least(bits, at)
         for column in range(out.shape[1]):
             best[0, column], kept[0, column] = -1, np.inf
-        limit = least + slack * second if slack and second < np.inf else least
-        for cell in range(count):
-            if gaps[cell] <= limit and gaps[cell] < kept[0, -1]:
-                push(best, kept, 0, np.int32(cell), gaps[cell])  # type: ignore[arg-type]
+        limit = np.float32(least + slack * second)
+        for first in range(0, count, 32):
+            passing = np.int32(first + 32 > count)
+            if not passing:
+                for cell in range(32):
+                    passing = np.int32(passing | (floors[at, np.uint64(first + cell)] <= limit))
+            for cell in range(first, min(first + 32, count) if passing else first):
+                value = np.float64(floors[at, cell])
+                if value <= limit and value < kept[0, -1]:
+                    push(best, kept, 0, np.int32(cell), value)  # type: ignore[arg-type]
         for column in range(out.shape[1]):
             out[i, column] = best[0, column]
+
+
+@inlined
+def _two_least(bits: Array, i: int) -> tuple[float, float]:
+    """The two least floats of a row, compared as integers; those below zero count as zero."""
+    least = second = np.int32(0x7F000000)
+    ties = np.int32(0)
+    for j in range(bits.shape[1]):
+        least = bits[i, j] if bits[i, j] < least else least
+    least = least if least > 0 else np.int32(0)
+    for j in range(bits.shape[1]):
+        value = bits[i, j] if bits[i, j] > least else np.int32(0x7F000000)
+        second = value if value < second else second
+        ties = np.int32(ties + (bits[i, j] <= least))
+    second = least if ties > 1 else second
+    return np.int32(least).view(np.float32), np.int32(second).view(np.float32)  # type: ignore[return-value]
 
 
 @kernel
@@ -200,7 +215,7 @@ def _visitors(routes: Array, count: int, lane: int, lanes: int) -> tuple[Array, 
     return ends, visitors
 
 
-@kernel
+@inlined
 def _first_bar(floors: Array, i: int, bound: float, k: int) -> float:
     """A limit under `bound` that little more than k floors pass, found by bisection."""
     low, high = 0.0, bound
@@ -241,7 +256,7 @@ def sweep(
     norm, k = geometry[0], best.shape[1]
     scale = (unit * unit if norm == SQUARES else unit) * (1 + 1e-6)
     ends, visitors = _visitors(routes, len(counts), lane[0], lane[1])
-    left, right, space = _scratch(points.shape[1])
+    left, right, space = _scratch(points.shape[1], np.int64(ASKED), np.int64(STORED))
     others, asked = np.empty(STORED, np.int64), np.empty(ASKED, np.int64)
     reaches, slots = np.zeros(STORED, np.float32), np.empty(STORED + 1, np.uint32)
     for key in range(2 * len(counts)):
@@ -326,7 +341,7 @@ def within(
     """
     centres, radii, _, _, members, unit = cells
     bar = np.float32(limit * (unit * unit if norm == SQUARES else unit) * (1 + 1e-6))
-    left, right, space = _scratch(points.shape[1])
+    left, right, space = _scratch(points.shape[1], np.int64(ASKED), np.int64(STORED))
     asked, count = np.empty(len(queries), np.int64), 0
     for tile in range(len(tiles)):
         if count >= enough:
