@@ -11,13 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from recocluster.errors import StoreError
 from recocluster.store import schema
+from recocluster.store.turn import WAIT, Turn
 
 ROWS_PER_INSERT = 200
-WRITER_WAIT = 3600  # seconds; a bulk build of millions of items holds the turn for minutes
 
 
 class Database:
@@ -29,7 +27,7 @@ class Database:
         self.closed = False
         self.mutex = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._turn: FileLock | None = None
+        self._turn = Turn(self.path)
         self._writes = 0  # how deeply writes are nested
         self._frozen_at: tuple[int, bool] | None = None
         self._scrub_due = False
@@ -136,7 +134,7 @@ class Database:
             self._disconnect()
 
     @contextmanager
-    def write(self, wait: float = WRITER_WAIT) -> Iterator[None]:
+    def write(self, wait: float = WAIT) -> Iterator[None]:
         """One durable transaction, or a savepoint inside the one that is open."""
         with self.mutex, self._errors():
             if self._writes:
@@ -150,18 +148,15 @@ class Database:
                 if self._scrub_due:
                     self._scrub()
 
-    def _take_turn(self, wait: float = WRITER_WAIT) -> Any:
-        """SQLite before 3.51.3 can corrupt a WAL if a write and a checkpoint overlap."""
+    @contextmanager
+    def _take_turn(self, wait: float = WAIT) -> Iterator[None]:
         if self.closed or not self.writable:
             raise StoreError(f"the model {self.path} is {'closed' if self.closed else 'read-only'}")
-        if self._turn is None:
-            self._turn = FileLock(f"{self.path}-lock")
         try:
-            return self._turn.acquire(wait, poll_interval=0.001)
-        except Timeout:
-            raise StoreError(f"{self.path}: another writer held it for over {wait} s") from None
-        except (OSError, RuntimeError) as error:
-            raise StoreError(f"{self.path}: cannot take a turn to write: {error}") from error
+            self._turn.take(wait)
+            yield
+        finally:
+            self._turn.give_up()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -222,6 +217,7 @@ class Database:
         return [line for (line,) in self.execute("PRAGMA integrity_check") if line != "ok"]
 
     def _disconnect(self) -> None:
+        self._turn.close()
         if self._connection is not None:
             connection, self._connection = self._connection, None
             connection.close()
@@ -235,7 +231,7 @@ class Database:
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
 _held_for_fork = ExitStack()
 _forking = threading.Lock()
-_abandoned: list[sqlite3.Connection] = []
+_abandoned: list[tuple[sqlite3.Connection, Turn]] = []
 
 
 def _before_fork() -> None:
@@ -254,9 +250,9 @@ def _after_fork() -> None:
 
 def _after_fork_in_child() -> None:
     for database in list(_databases):
-        database._turn = None
         if database._connection is not None:  # the parent's open transaction: never touch it
-            _abandoned.append(database._connection)
+            _abandoned.append((database._connection, database._turn))
+            database._turn = Turn(database.path)
             database._connection, database.closed = None, True
     _after_fork()
 
