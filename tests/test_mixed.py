@@ -227,3 +227,11 @@ def test_a_model_takes_records_as_they_come(model):
     assert model.similar("new", k=1)[0].id == "0"
     assert len(model) == 121
     assert model.check() == []
+
+
+def test_a_large_table_is_fitted_on_a_sample_that_misses_no_column():
+    records = [{"x": float(i), "c": "ab"[i % 2]} for i in range(20_000)]
+    records[12_345]["rare"] = 2.5
+    columns = shown(fitted(records))
+    assert columns["rare"]["kind"] == "number"
+    assert columns["x"]["scale"] == pytest.approx(20_000 / 3, rel=0.05)

@@ -16,6 +16,7 @@ from recocluster_standard.distances import cells as reading
 from recocluster_standard.distances.cells import Cells, Kind
 from recocluster_standard.distances.sparse import hashed, spelling
 
+SAMPLE = 4000  # records from which kinds, scales and weights are inferred
 COMMON = 32  # the categories or keys of a column that get a coordinate
 DISTANCES = {"set": "jaccard", "vector": "manhattan", "text": "text", "record": "mixed"}
 
@@ -260,18 +261,21 @@ class Delegated(Fitted):
         return (0.4, f"{self.name}: {label}") if label else (0.0, "")
 
 
+def sample_of(count: int) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE])
+
+
 def restore(facts: dict[str, Any], state: State) -> Numeric | Categorical | Delegated:
     if facts["distance"]:
         return Delegated(facts, state)
     return (Numeric if facts["kind"] in ("number", "date") else Categorical)(facts, state)
 
 
-def learn(name: str, cells: Cells, settings: Column, sample: Array) -> Fitted:
+def learn(name: str, cells: Cells, settings: Column) -> Fitted:
     """Fit all but the scale and the weight. At least one cell is there."""
-    present = [cell for cell in cells if cell is not None]
-    some = present if len(present) <= len(sample) else [cells[row] for row in sample]
-    some = [cell for cell in some if cell is not None] or present
-    kind = settings.kind or reading.infer_kind(name, some, settings.separator)
+    present = [row for row, cell in enumerate(cells) if cell is not None]
+    some = {row: cells[row] for row in np.array(present)[sample_of(len(present))].tolist()}
+    kind = settings.kind or reading.infer_kind(name, list(some.values()), settings.separator)
     distance = settings.distance or ({"name": DISTANCES[kind]} if kind in DISTANCES else None)
     if kind == "text" and not settings.kind and not settings.distance:
         try:
@@ -279,5 +283,7 @@ def learn(name: str, cells: Cells, settings: Column, sample: Array) -> Fitted:
         except PluginError:
             kind, distance = "id", None
     column = restore({"name": name, "kind": kind, "distance": distance}, {})
+    if not (distance and _create(distance).fitted):
+        cells = list(map(some.get, range(len(cells))))  # gaps keep the positions that errors name
     column.learn(cells, settings)
     return column

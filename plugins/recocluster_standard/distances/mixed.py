@@ -28,10 +28,10 @@ from recocluster_standard.distances.columns import (
     Fitted,
     learn,
     restore,
+    sample_of,
 )
 
 MAX_COLUMNS = 4096
-SAMPLE = 4000  # records from which kinds, scales and weights are inferred
 PAIRS = 20_000
 GAP = 0.25  # a cell that only one record has differs by 1, at this share of the column's weight
 LEAST_WEIGHT = 0.15
@@ -85,9 +85,8 @@ class Mixed(Distance):
         records = _records(items)
         names = sorted(_filled_columns(records))
         self._check_spelling({name for record in records for name in record})
-        random = np.random.default_rng(0)
-        sample = np.sort(random.permutation(len(records))[:SAMPLE])
-        rows_a, rows_b = _some_pairs(len(sample), min(PAIRS, 10**7 // max(1, len(names))), random)
+        sample = sample_of(len(records))
+        rows_a, rows_b = _some_pairs(len(sample), min(PAIRS, 10**7 // max(1, len(names))))
         learned: dict[str, Fitted] = {}
         differences = {}
         for name in names:
@@ -95,7 +94,7 @@ class Mixed(Distance):
             if settings.kind == "ignore" or settings.weight == 0:
                 continue
             cells = cells_of(records, name)
-            column = learned[name] = learn(name, cells, settings, sample)
+            column = learned[name] = learn(name, cells, settings)
             try:
                 points = column.encode([cells[row] for row in sample])
             except ItemError as error:
@@ -252,12 +251,12 @@ def _under(state: State, prefix: str) -> State:
     return {key[len(prefix) :]: array for key, array in state.items() if key.startswith(prefix)}
 
 
-def _some_pairs(count: int, most: int, random: np.random.Generator) -> tuple[Array, Array]:
+def _some_pairs(count: int, most: int) -> tuple[Array, Array]:
     if count * (count - 1) <= 2 * most:
         rows_a, rows_b = np.triu_indices(count, 1)
         return rows_a, rows_b
     rows = np.arange(most) * count // most
-    return rows, (rows + random.integers(1, count, most)) % count
+    return rows, (rows + np.random.default_rng(0).integers(1, count, most)) % count
 
 
 def _dependence(differences: Array, records: int) -> Array:
