@@ -25,6 +25,7 @@ __all__ = [
     "Nearest",
     "NeighbourGraph",
     "ScanIndex",
+    "WalkIndex",
     "as_vectors",
     "general_index",
 ]

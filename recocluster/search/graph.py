@@ -48,7 +48,7 @@ class NeighbourGraph:
         """Enter points at rows that are not alive."""
         if not len(rows):
             return
-        rows = np.require(rows, np.int64, "CW")
+        rows = np.require(rows, np.int64, ["C", "W"])
         count = int(rows.max()) + 1
         self.points = put(self.points, rows, points)
         self.alive = grown(self.alive, count)
@@ -65,7 +65,7 @@ class NeighbourGraph:
         """Take out live rows, and mend the lists that held them. Returns those lists' owners."""
         if not len(rows):
             return rows
-        rows = np.require(rows, np.int64, "CW")
+        rows = np.require(rows, np.int64, ["C", "W"])
         index, twins = self.index, self.twins
         self.alive[rows] = False
         self.size -= len(rows)

@@ -41,7 +41,7 @@ def measured(distance: Distance, a: Points, rows_a: Array, b: Points, rows_b: Ar
 
 
 def _checked(distance: Distance, values: Array, shape: tuple[int, ...]) -> Array:
-    values = np.require(values, np.float64, "CW")
+    values = np.require(values, np.float64, ["C", "W"])
     if values.shape != shape:
         raise PluginError(f"distance {distance.name!r} returned shape {values.shape}, not {shape}")
     if not (least := values.min(initial=0)) >= 0:

@@ -127,4 +127,4 @@ def _empty(graph: "NeighbourGraph", buckets: int) -> Tree:
 
 def _floats(points: Array) -> Array:
     """One type for every kernel, so that each compiles once."""
-    return np.require(points, np.float64, "CW")
+    return np.require(points, np.float64, ["C", "W"])

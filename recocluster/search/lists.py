@@ -53,7 +53,7 @@ def strike(neighbours: Array, distances: Array, alive: Array, low: int, high: in
     for first in range(0, len(neighbours), 16):
         stretch, suspects = cells[first * width : (first + 16) * width], 0
         for cell in range(len(stretch)):
-            suspects += np.uint32(stretch[cell] - least) <= span
+            suspects += 1 if np.uint32(stretch[cell] - least) <= span else 0
         for owner in range(first, min(first + 16, len(neighbours)) if suspects else first):
             lost = 0
             for column in range(width):

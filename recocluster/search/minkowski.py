@@ -1,14 +1,14 @@
 """Distances that grow with a Minkowski distance between encoded rows, and so share two indexes."""
 
 import reprlib
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from recocluster.components import Distance, Items
 from recocluster.errors import ItemError
 from recocluster.kernels import parallel, spans
-from recocluster.points import Array, Points
+from recocluster.points import Array
 from recocluster.search import gaps
 from recocluster.search.cells import CellIndex
 from recocluster.search.index import Index
@@ -85,7 +85,7 @@ class Minkowski(Distance):
         )
         return out
 
-    def index(self, points: Points) -> Index:
+    def index(self, points: Any) -> Index:
         return KdTreeIndex(self) if points.shape[1] <= NARROW else CellIndex(self)
 
     def coordinates(self, points: Array) -> Array:

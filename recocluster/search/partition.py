@@ -72,7 +72,7 @@ class Partition:
         kept = counts > 0
         if not len(crowded) and kept.all():
             return
-        groups = [self.members(cell) for cell in crowded]
+        groups = [self.members(cell) for cell in crowded.tolist()]
         new = [_centres(self.norm, points, rows, len(rows) // size, unit) for rows in groups]
         kept[crowded] = False
         self.homes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[self.homes].astype("i4")

@@ -113,7 +113,7 @@ def _scratch(width: int, asked: int, stored: int) -> tuple[Array, Array, Array]:
 
 
 @inlined
-def _below(floors: Array, i: int, limit: float) -> int:
+def _below(floors: Array, i: int, limit: Any) -> int:
     count, bar = np.int32(0), np.float32(limit)
     for j in range(floors.shape[1]):
         count = np.int32(count + (floors[i, j] < bar))
@@ -256,7 +256,7 @@ def sweep(
     norm, k = geometry[0], best.shape[1]
     scale = (unit * unit if norm == SQUARES else unit) * (1 + 1e-6)
     ends, visitors = _visitors(routes, len(counts), lane[0], lane[1])
-    left, right, space = _scratch(points.shape[1], np.int64(ASKED), np.int64(STORED))
+    left, right, space = _scratch(points.shape[1], ASKED, STORED)
     others, asked = np.empty(STORED, np.int64), np.empty(ASKED, np.int64)
     reaches, slots = np.zeros(STORED, np.float32), np.empty(STORED + 1, np.uint32)
     for key in range(2 * len(counts)):
@@ -341,7 +341,7 @@ def within(
     """
     centres, radii, _, _, members, unit = cells
     bar = np.float32(limit * (unit * unit if norm == SQUARES else unit) * (1 + 1e-6))
-    left, right, space = _scratch(points.shape[1], np.int64(ASKED), np.int64(STORED))
+    left, right, space = _scratch(points.shape[1], ASKED, STORED)
     asked, count = np.empty(len(queries), np.int64), 0
     for tile in range(len(tiles)):
         if count >= enough:

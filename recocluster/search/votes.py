@@ -11,7 +11,8 @@ from recocluster.search.pivots import SIZE
 FANS = 16  # rows remembered for listing a row, which make its links two-way
 RANK = 3.0  # the voter at this rank counts half
 FAN = 0.7  # a fan's share of a vote; neighbours get from 1.5 down to 0.5
-SEEN, IDLE = range(2)  # a query's counts: rows measured in all, and since it last improved
+# A query counts the rows measured: in all, since it last improved, and at an infinite distance.
+SEEN, IDLE, BLIND = range(3)
 
 
 @inlined
@@ -80,6 +81,7 @@ def absorb(
         row = rows[i]
         if linking and other == row:
             continue
+        counts[i, BLIND] += distance == np.inf
         if counts[i, SEEN] < seen.shape[1]:
             seen[i, counts[i, SEEN]] = other
             counts[i, SEEN] += 1
@@ -115,12 +117,13 @@ def propose(
 ) -> Array:
     """The next pairs of a query and a row, for one share of the queries."""
     first, last = len(rows) * lane // lanes, len(rows) * (lane + 1) // lanes
-    pairs, count = np.empty((2, (last - first) * step), np.int64), 0
+    pairs, count = np.empty((2, (last - first) * 2 * step), np.int64), 0
     width, levels = neighbours.shape[1], np.zeros(256, np.int64)
     named = np.empty((voters.shape[1] + 1) * (width + FANS) + 1, np.int32)
     for i in range(first, last):
         limit = 16 * max(patience, step) if voters[i, -1] < 0 else patience - step // 4  # lost?
-        if counts[i, IDLE] >= limit or counts[i, SEEN] + step + width > seen.shape[1]:
+        limit = max(limit, 4 * step) if counts[i, BLIND] else limit
+        if counts[i, IDLE] >= limit or counts[i, SEEN] + 2 * step + width > seen.shape[1]:
             continue
         counts[i, IDLE] += step
         tally[-1] = -np.inf
@@ -162,8 +165,8 @@ def propose(
                 if nodes[other + 1, SIZE]:  # a fan may have left since
                     pairs[0, count], pairs[1, count] = i, other
                     count += 1
-        # With no one to vote, as among infinite distances, try rows at random.
-        for at in range(step if count == start else 0):
+        # Infinite distances show no way, and votes can run out: then try rows at random.
+        for at in range(step if count == start or counts[i, BLIND] else 0):
             other = (rows[i] * 7919 + (counts[i, SEEN] + at) * 2654435761) % min(
                 len(fans), len(nodes) - 1
             )

@@ -5,7 +5,7 @@ measured, all in one call of `distance.pairs`. A query stops once rounds no long
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from recocluster.search.guide import Guide
 from recocluster.search.index import Links, Nearest, ScanIndex, measured, nested, unnested
 from recocluster.search.lists import empty_lists
 from recocluster.search.pivots import SIZE, PivotTree
-from recocluster.search.votes import FANS, IDLE
+from recocluster.search.votes import BLIND, FANS, IDLE
 
 if TYPE_CHECKING:
     from recocluster.search.graph import NeighbourGraph
@@ -40,7 +40,7 @@ class Effort(NamedTuple):
 
 
 FRUGAL = Effort(exact=256, recall=0.87, guesses=40, voters=16, step=8, patience=8)
-THOROUGH = Effort(exact=2000, recall=0.97, guesses=18, voters=16, step=32, patience=32)
+THOROUGH = Effort(exact=2000, recall=0.97, guesses=18, voters=16, step=32, patience=48)
 
 
 class WalkIndex(ScanIndex):
@@ -195,14 +195,14 @@ class WalkIndex(ScanIndex):
         lists, allowed = into or (Nearest(graph.neighbours, graph.distances), graph.alive)
         voters = empty_lists(len(rows), max(effort.voters, lists.rows.shape[1]))
         seen = np.empty((len(rows), 200 + 16 * max(effort.patience, effort.step)), np.int32)
-        counts = np.zeros((len(rows), 2), np.int64)
-        walkers = rows, *voters, seen, counts
+        counts = np.zeros((len(rows), BLIND + 1), np.int64)
+        walkers: Any = rows, *voters, seen, counts
         graphs = graph.neighbours, graph.distances, self.fans, graph.twins.marks, self.tree.nodes
         lanes = min(CORES, 1 + len(rows) // 128)
         # Zero between queries; the last cell takes the votes for -1.
         tallies = [np.zeros(len(self.fans) + 1, np.float32) for _ in range(lanes)]
 
-        targets = *lists, self.fans, graph.twins.marks, allowed, linking
+        targets: Any = *lists, self.fans, graph.twins.marks, allowed, linking
 
         def propose(lane: int) -> Array:
             return votes.propose(
