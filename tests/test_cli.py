@@ -79,6 +79,8 @@ def test_reading_verbs(points):
     assert ask("evaluate m.db -", "id,label\n007,a\nNA,b\n1e5,a\nd,b\n")["ari"] < 0
     run(f"rename m.db {right} East")
     assert "East" in run("clusters m.db --table").stdout
+    run("report m.db -o page.html")
+    assert "East" in Path("page.html").read_text(encoding="utf-8")
     run("backup m.db copy.db")
     assert ask("export copy.db --meta") == ask("export m.db --meta")
 
@@ -104,6 +106,14 @@ def test_a_later_file_follows_the_model(points):
     assert "no column 'y'" in fails("add m.db -", "id,x,z\nf,1,1\n")
     assert "--id" in fails("add m.db -", "x,y\n1,1\n")
     assert "use configure" in fails("add m.db - --threshold 3", POINTS)
+
+
+def test_a_model_made_from_a_frame_is_followed():
+    pandas = pytest.importorskip("pandas")
+    with recocluster.open("m.db") as model:
+        model.add(["a"], pandas.DataFrame({"y": [1.0], "x": [2.0]}))
+        run("add m.db -", POINTS)
+        assert model.items(["d"]).tolist() == [[1, 9]]
 
 
 def test_records_and_their_settings():

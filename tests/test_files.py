@@ -226,6 +226,14 @@ def test_a_character_cut_by_the_sample_does_not_change_the_encoding(put, monkeyp
         assert read(put("id,name\na,Zürich\nb,日本語の名前\n"))[1][1] == {"name": "日本語の名前"}
 
 
+def test_another_encoding_late_in_a_file_is_reported(put, monkeypatch):
+    monkeypatch.setattr(source, "HEAD", 12)
+    path = put("id,name\na,Bern\nb,Zürich\n".encode("cp1252"))
+    with pytest.raises(InputError, match="--encoding"):
+        read(path)
+    assert read(path, options=Options(encoding="cp1252"))[1][1] == {"name": "Zürich"}
+
+
 def test_npy(tmp_path, put):
     vectors = np.asfortranarray(np.arange(6, dtype=np.float32).reshape(3, 2))
     np.save(path := tmp_path / "v.npy", vectors)

@@ -63,7 +63,7 @@ def stored_layout(model: Model) -> Layout | None:
     if noted := model.notes.get(NOTE):
         return Layout(**noted)
     kind = "set" if info["kind"] == "weights" else info["kind"]
-    return Layout(kind=kind, columns=list(info.get("columns") or ()))
+    return Layout(kind=kind, columns=info["columns"])
 
 
 @verb(
@@ -189,7 +189,8 @@ def assign(db: Path, file: str, read: Reader, style: str | None, **layout: Any) 
             with progress("Assigning") as advance:  # the bar is gone while rows are printed
                 if (batch := next(batches, None)) is None:
                     return
-                advance(batch.rows.done)
+                if batch.rows.done < 1:
+                    advance(batch.rows.done)
                 try:
                     placed = model.assign(batch.items)
                 except ItemError as error:

@@ -61,7 +61,7 @@ def progress(doing: str) -> Iterator[Callable[[float], None]]:
         return
     from tqdm import tqdm
 
-    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+    shape = "{desc}... {elapsed}"  # until there is a share to show
     with tqdm(desc=doing, total=1.0, bar_format=shape, leave=False, delay=0.5, miniters=0) as bar:
         over = threading.Event()
 
@@ -69,10 +69,14 @@ def progress(doing: str) -> Iterator[Callable[[float], None]]:
             while not over.wait(0.5):
                 bar.update(0)
 
+        def advance(share: float) -> None:
+            bar.bar_format = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+            bar.update(min(share, 1.0) - bar.n)
+
         clock = threading.Thread(target=tick, daemon=True)
         clock.start()
         try:
-            yield lambda share: bar.update(min(share, 1.0) - bar.n)
+            yield advance
         finally:
             over.set()
             clock.join()

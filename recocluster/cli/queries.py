@@ -34,9 +34,7 @@ def show_titled(
     model: Model, rows: Sequence[Any], columns: Sequence[str], style: str | None
 ) -> None:
     """Print results that have an `id`, with the title in each item's metadata if there is any."""
-    titles = list(
-        map(title, getattr(model, "meta", lambda i: [{}] * len(i))([row.id for row in rows]))
-    )
+    titles = list(map(title, model.meta([row.id for row in rows])))
     titled = (row._asdict() | {"title": name} for row, name in zip(rows, titles, strict=True))
     show(titled, style, [*columns, "title"] if any(titles) else columns)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from recocluster.cli.base import cli, existing, output_file, space_option, verb
+from recocluster.cli.base import cli, existing, space_option, verb
 from recocluster.cli.items import NOTE
 from recocluster.cli.output import counted, progress, say, show, show_facts, style_options, visible
 from recocluster.components import Component
@@ -53,9 +53,8 @@ def backup(db: Path, file: Path) -> None:
 @space_option
 def report(db: Path, output: Path, space: str | None) -> None:
     """Write one HTML page that shows the clusters and works offline."""
-    model: Any = existing(db)
     with progress("Drawing"):
-        model.report(output_file(output, db), **({"space": space} if space else {}))
+        existing(db).report(output, space=space)
     say(f"Wrote {output}.")
 
 

@@ -47,6 +47,10 @@ def _sample(cells: list[Any]) -> list[Any]:
     return cells[:: len(cells) // SAMPLE + 1]
 
 
+def _present(cells: list[str]) -> list[str]:
+    return [cell for cell in map(str.strip, cells) if cell.lower() not in spellings.MISSING]
+
+
 def decimal_mark(table: Table, batch: Batch) -> str | None:
     """The mark that the file's unambiguous numbers use, if they agree."""
     if table.options.decimal or table.typed:
@@ -95,7 +99,7 @@ class Column:
             cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
             ids = [self._id(cell, row) for row, cell in enumerate(cells)]
         else:
-            ids = list(map(spellings.unguarded if "'" in "".join(cells) else str.strip, cells))
+            ids = _trimmed(cells, guards=True)
         if "" in ids:
             raise self.refuse(ids.index(""), "the id is empty")
         if not self.table.typed and all(map(REFORMATTED.fullmatch, ids[-10:])):
@@ -177,8 +181,9 @@ class Column:
 
     def _infer(self, cells: list[str]) -> str | None:
         """The type that most cells have, so that one stray word does not change it."""
-        sample = [cell.strip() for cell in _sample(list(filter(None, cells)))]
-        sample = [cell for cell in sample if cell.lower() not in spellings.MISSING]
+        sample = _present(_sample(cells))
+        if 2 * len(sample) < SAMPLE:  # the column is short, or mostly gaps
+            sample = _sample(_present(cells))
         if not sample:
             return None
         votes = Counter(map(_looks_like, sample))
@@ -265,7 +270,7 @@ class Column:
             plain = [cell.replace(",", ".") for cell in cells] if comma else cells
             with suppress(ValueError):
                 numbers = np.array(
-                    [cell or "nan" for cell in plain] if "" in plain else plain, float
+                    [cell or "nan" for cell in plain] if "\n\n" in joined else plain, float
                 )
                 if not np.isinf(numbers).any():
                     return numbers
@@ -308,15 +313,20 @@ def _looks_like(cell: str) -> str:
     return "set" if re.fullmatch(r"[^|]{0,39}[^|\s](\|[^|\s][^|]{0,39})+", cell) else "text"
 
 
+def _trimmed(cells: list[str], guards: bool) -> list[str]:
+    if not guards:
+        return list(map(str.strip, cells))
+    return [spellings.unguarded(cell) if "'" in cell else cell.strip() for cell in cells]
+
+
 def _texts(cells: list[str], guards: bool) -> list[Any]:
     joined = "\n".join(cells)
-    clean: Any = spellings.unguarded if guards and "\n'" in "\n" + joined else str.strip
-    texts = list(map(clean, cells))
+    texts = _trimmed(cells, guards and "\n'" in "\n" + joined)
     if "\r\n" in joined:
         texts = [text.replace("\r\n", "\n") for text in texts]
     if not joined.isascii() and ("\xa0" in joined or not unicodedata.is_normalized("NFC", joined)):
         texts = [unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in texts]
-    return [text or None for text in texts] if "" in texts else texts
+    return [text or None for text in texts] if not all(texts) else texts
 
 
 def as_set(text: str) -> Any:

@@ -1,6 +1,8 @@
 """Reads a table as items, with their ids, metadata and times."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,8 +14,10 @@ from recocluster.files import limits
 from recocluster.files.cells import Column
 from recocluster.files.layout import Layout, choose
 from recocluster.files.table import VALUE, Batch, Table
+from recocluster.kernels import spans
 from recocluster.points import Array
 
+CACHED = 512  # records that stay in the processor's cache while their columns are filled
 MOST_JOINED = 8  # batches; it bounds the text that their metadata holds
 FORCED = {"text": "text", "set": "set"}
 
@@ -43,7 +47,8 @@ class ItemReader:
         for batch in self.table.batches():
             if not self.columns:
                 self._start(batch)
-            held.append(self._read(batch))
+            with _no_collection():
+                held.append(self._read(batch))
             # Wide rows are parsed in small batches, but the engine does best with large ones.
             if self._is_full(held):
                 yield _joined(held)
@@ -124,11 +129,27 @@ class ItemReader:
         return columns[0].complete(batch)[:, None]
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Records hold no cycles, yet making them has the collector walk every cell of the batch."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def _records(keys: list[str], columns: dict[str, Column], batch: Batch) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = [{} for _ in range(len(batch))]
-    for key, column in zip(keys, columns.values(), strict=True):
-        for record, value in zip(records, column.values(batch), strict=True):
-            record[key] = value
+    values, blank = [column.values(batch) for column in columns.values()], dict.fromkeys(keys)
+    records: list[dict[str, Any]] = []
+    for span in spans(len(batch), CACHED):
+        part = [blank.copy() for _ in range(span.stop - span.start)]
+        for key, cells in zip(keys, values, strict=True):
+            for record, cell in zip(part, cells[span], strict=True):
+                record[key] = cell
+        records += part
     return records
 
 

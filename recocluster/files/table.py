@@ -82,10 +82,9 @@ def readable(name: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:30]
-        raise InputError(
-            f"{name} is not {getattr(error, 'encoding', 'readable')} text near {near!r}: "
-            "name its encoding with --encoding"
-        ) from None
+        cause = str(error)
+        if isinstance(error, UnicodeDecodeError):
+            cause = f"not {error.encoding} near {error.object[max(error.start - 20, 0) :][:30]!r}"
+        raise InputError(f"{name}: {cause}; name its encoding with --encoding") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from None
