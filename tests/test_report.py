@@ -156,7 +156,7 @@ def test_long_texts_are_cut_to_keep_the_page_small(model):
 
 def test_history_follows_the_change_log_even_when_trimmed(path):
     with recocluster.open(path, membership="single-linkage", threshold=1) as model:
-        model.add("a b c".split(), [[0], [2], [9]])
+        model.add(["a", "b", "c"], [[0], [2], [9]])
         cursor = model.info()["cursor"]
         model.add(["bridge"], [[1]])
         model.remove(["bridge"])

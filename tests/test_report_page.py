@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -53,8 +54,11 @@ def drawn(page):
     return page
 
 
-def on_map(page, expression):
-    return drawn(page).eval_on_selector("#map", f"map => {expression}")
+def colours(page):
+    """The colour of each dot that has one."""
+    script = """map => map.data.filter(trace => trace.name == "members")
+        .flatMap(trace => trace.customdata.map(item => [item, trace.marker.color]))"""
+    return dict(drawn(page).eval_on_selector("#map", script))
 
 
 def listed(page):
@@ -64,15 +68,15 @@ def listed(page):
 def test_the_slider_recolours_and_gives_its_command(browser, model):
     model.add(range(240), POINTS)
     with shown(browser, model, webgl=True) as page:
-        before = on_map(page, "map.data[2].marker.color")
+        before = colours(page)
         assert len(before) == 240
-        assert len(set(before)) == len(model.clusters()) == len(listed(page))
+        assert len(set(before.values())) == len(model.clusters()) == len(listed(page))
         page.locator("#granularity").press("End")
-        assert len(set(on_map(page, "map.data[2].marker.color"))) > len(set(before))
+        assert len(set(colours(page).values())) > len(set(before.values()))
         assert page.inner_text("#command") == "recocluster configure model.db --granularity 1"
         assert page.locator("#counts dd").all_inner_texts()[1] == str(model.tune([1])[0].clusters)
         page.fill("#granularity", "4")
-        assert on_map(page, "map.data[2].marker.color") == before
+        assert colours(page) == before
         assert page.is_hidden("#sampling")
 
 
@@ -91,7 +95,7 @@ def test_search_clusters_outliers_and_history(browser, path):
             page.fill("#search", "heartl")
             assert listed(page) == ["Heartland"]
             page.click("#list .row")
-            assert on_map(page, "map.data[2].x.length") == largest.size
+            assert len(colours(page)) == largest.size
             assert listed(page)[0] == f"Town {largest.representative[2:]}"
             assert page.locator("#events li span").all_inner_texts() == [
                 f"#{largest.id} was founded"
@@ -125,11 +129,9 @@ def test_markup_stays_text(browser, tmp_path):
 
 
 def test_a_column_name_stays_text_and_a_sample_says_so(browser, model, monkeypatch):
-    import pandas
-
     monkeypatch.setattr(sample, "SHOWN", 100)
     monkeypatch.setattr(levels, "EXACT", 100)
-    model.add(range(240), pandas.DataFrame(POINTS, columns=["<b>a</b>", "b"]))
+    model.add(range(240), pd.DataFrame(POINTS, columns=["<b>a</b>", "b"]))
     with shown(browser, model) as page:
         assert page.text_content("#map .xtitle") == "<b>a</b>"
         assert "a sample of 100 of the 240 items" in page.inner_text("#sampling")

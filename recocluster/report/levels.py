@@ -13,7 +13,7 @@ from recocluster.points import Array
 from recocluster.report.sample import Sample
 from recocluster.space import Space
 
-EXACT = 50_000  # items up to which every level is worked out on the whole space
+EXACT = 200_000  # items up to which every level is worked out on the whole space
 DESCRIBED, MEMBERS = 30, 20  # a preview's largest clusters get a label, from this many items each
 
 

@@ -91,32 +91,34 @@ function focus() {
 // The map
 
 function axis(title, more) {
-  return { title: { text: title, standoff: 6 }, gridcolor: GRID, zeroline: false, automargin: true, ...more };
+  return { title: { text: title }, gridcolor: GRID, zeroline: false, automargin: true, ...more };
 }
 
 function frame(more) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: "#626d7c" };
-  return { font, margin: { l: 4, r: 4, t: 8, b: 4 }, showlegend: false, ...more };
+  return { font, margin: { l: 4, r: 12, t: 8, b: 4 }, showlegend: false, ...more };
 }
 
-function dots(items, marker) {
-  const [x, y] = [data.x, data.y].map((values) => items.map((i) => values[i]));
-  return { type: scatter, mode: "markers", hoverinfo: "none", x, y, customdata: items, marker };
+function dots(name, items, marker) {
+  const [x, y] = [data.x, data.y].map((values) => Float64Array.from(items, (i) => values[i]));
+  return { type: scatter, name, mode: "markers", hoverinfo: "none", x, y, customdata: items, marker };
 }
 
-async function drawMap({ items, clusters = [] }) {
+let named; // the clusters that are in colour
+
+function drawMap({ items, clusters = [] }) {
   clustersAt(state.level);
-  const size = Math.max(3, Math.min(11, 230 / Math.sqrt(ids.length)));
+  const size = Math.max(3, Math.min(11, 260 / Math.sqrt(ids.length)));
   const lit = items ? [...new Set([...items, ...clusters.flatMap((c) => c.members)])] : everything;
-  const members = lit.filter((i) => clusterOf(i) !== OUTLIER), last = PALETTE.length - 1;
+  const members = lit.filter((i) => clusterOf(i) !== OUTLIER), byShade = PALETTE.map(() => []);
+  for (const i of members) byShade[shade(clusterOf(i))].push(i);
+  named = new Set(members.map(clusterOf));
+  // A trace for each colour redraws much faster than a colour for each point.
   const traces = [
-    dots(items ? everything : [], { size, color: "#dfe3e8" }),
-    dots(lit.filter((i) => clusterOf(i) === OUTLIER), { size: size + 1, color: items ? INK : GREY, symbol: "x" }),
-    dots(members, {
-      size: items && lit.length < 50 ? 11 : size, opacity: 0.85, line: { width: 0 }, cmin: 0, cmax: last,
-      color: members.map((i) => shade(clusterOf(i))), colorscale: PALETTE.map((c, at) => [at / last, c]),
-    }),
-    dots(state.item === null ? [] : [state.item], { size: 20, symbol: "circle-open", color: INK, line: { width: 2 } }),
+    dots("rest", items ? everything : [], { size, color: "#dfe3e8" }),
+    dots("outliers", lit.filter((i) => clusterOf(i) === OUTLIER), { size: size + 1, color: items ? INK : GREY, symbol: "x" }),
+    ...byShade.map((part, at) => dots("members", part, { size: lit.length < 50 ? 11 : size, opacity: 0.85, color: PALETTE[at] })),
+    dots("chosen", state.item === null ? [] : [state.item], { size: 20, symbol: "circle-open", color: INK, line: { width: 2 } }),
   ];
   const [across, up] = (data.axes ?? ["", ""]).map(plain), visible = Boolean(data.axes);
   // Axes of very different spread, such as age and income, are not drawn to one scale.
@@ -125,32 +127,30 @@ async function drawMap({ items, clusters = [] }) {
   const layout = frame({
     uirevision: 1, dragmode: "pan", hovermode: "closest",
     xaxis: axis(across, { visible }), yaxis: axis(up, { visible, scaleanchor }),
-    annotations: $("map").layout?.annotations,
+    annotations: $("map").layout ? labels() : [],
   });
   const buttons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
-  await Plotly.react("map", traces, layout, { ...CONFIG, scrollZoom: true, displayModeBar: "hover", modeBarButtons: buttons });
-  named = new Set(items ? members.map(clusterOf) : clustersAt(state.level).keys());
-  await drawLabels();
+  return Plotly.react("map", traces, layout, { ...CONFIG, scrollZoom: true, displayModeBar: "hover", modeBarButtons: buttons });
 }
 
-let named;
-
-/** Label the largest clusters in view, as far as there is room. */
-function drawLabels() {
+/** Labels for the largest clusters in view, as far as there is room. */
+function labels() {
   const map = $("map"), [[left, right], [bottom, top]] = [map.layout.xaxis.range, map.layout.yaxis.range];
   const taken = [], annotations = [];
   for (const { id, label, x, y } of clustersAt(state.level).values()) {
     const text = clip(label || `#${id}`, 28), half = 3 * text.length + 8;
     const px = ((x - left) / (right - left)) * map.clientWidth, py = ((y - bottom) / (top - bottom)) * map.clientHeight;
     if (!named.has(id) || !(px > 0 && px < map.clientWidth && py > 0 && py < map.clientHeight)) continue;
-    if (taken.some((box) => Math.abs(box.px - px) < box.half + half + 16 && Math.abs(box.py - py) < 36)) continue;
-    const xanchor = px < 2 * half ? "left" : px > map.clientWidth - 2 * half ? "right" : "center";
-    taken.push({ px: px + { left: half, right: -half, center: 0 }[xanchor], py, half });
-    annotations.push({ x, y, xanchor, text: plain(text), showarrow: false, yshift: 12, bgcolor: "#ffffffc8", font: { color: INK } });
+    const centre = Math.max(half, Math.min(px, map.clientWidth - half));
+    if (taken.some((box) => Math.abs(box.centre - centre) < box.half + half + 16 && Math.abs(box.py - py) < 32)) continue;
+    taken.push({ centre, py, half });
+    annotations.push({ x, y, text: plain(text), showarrow: false, xshift: centre - px, yshift: 12, bgcolor: "#ffffffc8", font: { color: INK } });
     if (annotations.length === 24) break;
   }
-  return Plotly.relayout(map, { annotations });
+  return annotations;
 }
+
+const drawLabels = () => Plotly.relayout("map", { annotations: labels() });
 
 function showTip({ points: [point], event }) {
   const i = point.customdata, id = clusterOf(i), tip = $("tip");
@@ -257,7 +257,7 @@ function drawLevel() {
     customdata: x.map((at) => (at ? `${number(2 ** at)} to ${number(2 ** (at + 1) - 1)} items` : "1 item")),
     hovertemplate: "%{y:,} with %{customdata}<extra></extra>",
   };
-  const xaxis = axis("items", { tickvals, ticktext: tickvals.map((at) => short(2 ** at)), fixedrange: true });
+  const xaxis = axis("items", { tickvals, ticktext: tickvals.map((at) => short(2 ** at)), range: [0, x.length || 1], fixedrange: true });
   return Plotly.react("sizes", [bars], frame({ xaxis, yaxis: countAxis("clusters", Math.max(...level.octaves)) }), CONFIG);
 }
 
@@ -295,7 +295,7 @@ function update(change) {
   Object.assign(state, change);
   if (state.item !== null) state.cluster = clusterOf(state.item);
   if (state.cluster !== OUTLIER && !clustersAt(state.level).has(state.cluster)) state.cluster = null;
-  wanted = true;
+  wanted = $("tip").hidden = true;
   document.body.ariaBusy = true;
   return (drawing ??= new Promise((resolve) => setTimeout(resolve)).then(draw));
 }
@@ -307,7 +307,9 @@ async function draw() {
     drawnLevel = state.level;
     drawList(picked);
     drawEvents();
+    const first = !$("map").layout;
     await Promise.all([drawMap(picked), charts]);
+    if (first) await drawLabels();
   }
   drawing = undefined;
   document.body.ariaBusy = false;
