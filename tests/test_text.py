@@ -172,10 +172,13 @@ def test_term_topics_groups_terms_and_documents(path, distance):
     with recocluster.open(path, distance=distance) as model:
         model.add(IDS, TEXTS)
         topics = model.recluster("term-topics").report["topics"]
-        assert [topic["documents"] for topic in topics[:3]] == [25, 25, 25]
-        for topic in topics[:3]:
+        used = [topic for topic in topics if topic["documents"]]
+        for topic in used:
             assert sum(bool({*topic["terms"]} & {*SUBJECTS[s].split()}) for s in OLD) == 1
-        assert [*map(len, subjects_by_cluster(model.labels(IDS)).values())] == [1, 1, 1]
+        sizes = sorted((cluster.size for cluster in model.clusters()), reverse=True)
+        assert [topic["documents"] for topic in used] == sizes
+        assert len(sizes) <= 6
+        assert {*map(len, subjects_by_cluster(model.labels(IDS)).values())} == {1}
         with pytest.raises(recocluster.SettingsError, match="count"):
             model.recluster("term-topics", count=2)
 

@@ -8,7 +8,7 @@ import numpy as np
 from recocluster.plugin import Array, Distance, spans
 from recocluster.search import Nearest, NeighbourGraph, ScanIndex, WalkIndex
 
-ARRIVALS, OTHERS = 512, 4096  # a long block repays the posting lists that are made of its short side
+ARRIVALS, OTHERS = 512, 4096  # a long block repays the posting lists of its short side
 FEW = 16  # queries, for which a scan of any model is affordable
 SHORT = 16  # a query with fewer words is a search phrase
 

@@ -12,6 +12,7 @@ class TermTopics(Reclusterer):
 
     name = "term-topics"
 
+    links: int = Field(5, ge=1)
     seed: int = Field(0, ge=0)
     iterations: int = Field(20, ge=1)
     terms: int = Field(10, ge=1)
@@ -25,10 +26,10 @@ class TermTopics(Reclusterer):
             raise SettingsError(f"{self.name} {_NEEDS_TEXT}")
         if count is not None:
             raise SettingsError(f"{self.name} finds the number of clusters itself: give no count")
-        graph = distance.graph
-        groups = chinese_whispers(
-            graph.offsets, graph.targets, 1 / graph.lengths, self.seed, self.iterations
-        )
+        # Over many weak edges, the label of a common word would flood the whole graph.
+        graph = distance.graph.strongest(self.links)
+        votes = graph.lengths.astype(float) ** -2
+        groups = chinese_whispers(graph.offsets, graph.targets, votes, self.seed, self.iterations)
         topics = distance.centroids(region.graph.points[region.graph.rows()]).copy()
         topics[topics >= 0] = groups[topics[topics >= 0]]
         documents = np.bincount(topics[topics >= 0], minlength=len(graph))
