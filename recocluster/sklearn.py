@@ -100,7 +100,7 @@ class Recocluster(ClusterMixin, BaseEstimator):
     @property
     def n_clusters_(self) -> int:
         with self.model_._reading():
-            return len(self.model_._space("content").roster.sizes)
+            return self.model_._space("content").roster.cluster_count()
 
     def _items(self, X: Any, reset: bool) -> Any:
         if not self._numeric:

@@ -34,7 +34,7 @@ def history(space: Space) -> dict[str, Any]:
         "times": ends.tolist(),
         "counts": {kind: column.tolist() for kind, column in counts.items()},
         # Counted back from today, since the log may have lost its beginning.
-        "live": (len(space.roster.sizes) - gains.sum() + gains.cumsum()).tolist(),
+        "live": (space.roster.cluster_count() - gains.sum() + gains.cumsum()).tolist(),
         "events": events[:EVENTS],
         "total": sum(len(run[2]) for run in runs),
         "trimmed": space.log.trimmed(space.head.cursor) > 0,

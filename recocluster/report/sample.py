@@ -1,6 +1,5 @@
 """The items that a page shows: all of a small space, or a sample of a large one."""
 
-from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -41,7 +40,7 @@ class Sample:
 
     def clustering(self, dry_run: bool = True) -> Clustering:
         labels = self.space.roster.labels[self.rows]
-        draft = Draft(labels, Counter(labels[labels >= 0].tolist()), self.space.head.next_cluster)
+        draft = Draft(labels, np.bincount(labels[labels >= 0]), self.space.head.next_cluster)
         return Clustering(self.space.roles, self.graph, draft, self.record.settings.granularity)
 
     def densest_first(self) -> Array:

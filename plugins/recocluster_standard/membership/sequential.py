@@ -24,6 +24,8 @@ SWEEPS = 8
 class SequentialRule(MembershipRule):
     """A rule that takes items one by one, and never merges or splits clusters."""
 
+    threshold = "plateau"
+
     initial: Literal["first", "antipodean"] = "first"
 
 

@@ -25,6 +25,7 @@ class SingleLinkage(MembershipRule):
     """Join every cluster that has a member within the threshold, and merge them."""
 
     name = "single-linkage"
+    threshold = "plateau"
 
     def start(self, view: View) -> Placer:
         return _Linker()
