@@ -122,7 +122,17 @@ def shared_calls(path: Path) -> Iterator[Step]:
         first = int(model.labels(names[:1])[0])
         yield "members", lambda: model.members(first)
         yield "resolve, rename", lambda: model.rename(model.resolve(first), "name")
-        for call in ["clusters", "export", "changes", "info", "check", "evaluate", "tune", "recluster", "rebuild"]:
+        for call in [
+            "clusters",
+            "export",
+            "changes",
+            "info",
+            "check",
+            "evaluate",
+            "tune",
+            "recluster",
+            "rebuild",
+        ]:
             yield call, getattr(model, call)
         yield "trim_changes", model.trim_changes
         yield "configure", lambda: model.configure(granularity=0.1)

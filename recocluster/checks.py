@@ -54,7 +54,8 @@ def _of_tables(space: Space) -> Iterator[str]:
     in_memory = np.array_equal(roster.find(ids), rows) and np.array_equal(
         roster.labels[rows], labels
     )
-    if not in_memory or len(roster) != len(ids) or roster.sizes != sizes:
+    counted = +Counter(dict(enumerate(roster.sizes.tolist())))
+    if not in_memory or len(roster) != len(ids) or counted != sizes:
         yield "this handle's memory differs from the file"
         return
     for span in spans(len(rows), 50_000):

@@ -58,7 +58,7 @@ def commit(space: Space, work: Clustering, written: Array, batch: Batch | None =
         revision=head.revision + 1,
         version=head.version,
         cursor=cursor,
-        next_cluster=head.next_cluster + len(outcome.parents),
+        next_cluster=outcome.founded.stop,
         writes=head.writes + len(written) - len(removed),
         unsettled=head.unsettled + len(written) if work.regrouped is None else 0,
     )
@@ -76,7 +76,7 @@ def _runs(space: Space, outcome: Outcome, batch: Batch | None) -> list[Run]:
     """Clusters appear before items enter them, and retire once they are empty."""
     ids, labels = space.roster.ids, space.roster.labels
     rows, before, written = outcome.rows, outcome.before, outcome.written
-    runs = _cluster_runs(outcome.parents, "founded", "split")
+    runs = _cluster_runs(outcome.founded, outcome.parents, "founded", "split")
 
     def run(kind: str, rows: Array, clusters: Array, others: Array | None = None) -> None:
         if len(rows):
@@ -94,65 +94,63 @@ def _runs(space: Space, outcome: Outcome, batch: Batch | None) -> list[Run]:
             previous = dict(zip(rows[written].tolist(), before[written].tolist(), strict=True))
             others = map(previous.get, updated.tolist(), labels[updated].tolist())
             run("updated", updated, labels[updated], np.array(list(others)))
-    return runs + _cluster_runs(outcome.heirs, "retired", "merged")
+    merged = {cluster: heir for cluster, heir in outcome.heirs.items() if heir}
+    return runs + _cluster_runs(outcome.heirs, merged, "retired", "merged")
 
 
-def _cluster_runs(kin: dict[int, int | None], alone: str, related: str) -> list[Run]:
-    pairs = {cluster: other for cluster, other in kin.items() if other is not None}
+def _cluster_runs(clusters: Any, kin: dict[int, int], alone: str, related: str) -> list[Run]:
     runs = [
-        Run(alone, [cluster for cluster in kin if cluster not in pairs]),
-        Run(related, list(pairs), None, list(pairs.values())),
+        Run(alone, [cluster for cluster in clusters if cluster not in kin]),
+        Run(related, list(kin), None, list(kin.values())),
     ]
     return [run for run in runs if run.clusters]
 
 
 def _write_clusters(space: Space, work: Clustering, outcome: Outcome) -> None:
-    roster, sizes = space.roster, dict(outcome.sizes)
-    seen = [] if work.regrouped is None else _clusters_in(roster.labels[work.regrouped])
-    sizes |= {cluster: roster.sizes[cluster] for cluster in seen if cluster not in sizes}
-    growth = {cluster: size - roster.sizes.get(cluster, 0) for cluster, size in sizes.items()}
+    roster, clusters, gains = space.roster, outcome.clusters, outcome.gains
+    roster.resize(clusters, gains)
+    sizes = roster.sizes[clusters]
+    old = sizes - gains
     # A representative is chosen anew when it leaves or changes, and as its cluster doubles.
-    vacant = {c for c, size in sizes.items() if size.bit_length() > (size - growth[c]).bit_length()}
-    if (outcome.before >= 0).any():
-        touched = set(outcome.rows[outcome.before >= 0].tolist())
-        held = space.tables.representatives(_clusters_in(outcome.before))
-        vacant |= {cluster for cluster, row in held if row in touched and sizes[cluster]}
-    roster.resize(sizes)
-    elected = _elect(space, work, outcome, sorted(vacant | set(seen)))
+    vacant = clusters[(old == 0) | ((sizes >= 16) & ((sizes ^ old) > old))]
+    unsettled = np.maximum(np.abs(gains), 1)
+    if work.regrouped is not None:
+        seen = _clusters_in(roster.labels[work.regrouped])
+        vacant, clusters = np.union1d(vacant, seen), np.union1d(clusters, seen)
+        unsettled = np.isin(clusters, seen, invert=True).astype(int)
+        space.tables.settle_clusters(seen.tolist())
+    if (left := outcome.before >= 0).any():
+        held = np.array(space.tables.representatives(_clusters_in(outcome.before).tolist()))
+        vacant = np.union1d(vacant, held[np.isin(held[:, 1], outcome.rows[left]), 0])
+    ids, elected = clusters.tolist(), _elect(space, work, outcome, vacant)
+    heirs, representatives = (list(map(kin.get, ids)) for kin in (outcome.heirs, elected))
     space.tables.write_clusters(
-        [
-            list(sizes),
-            list(sizes.values()),
-            [max(abs(gain), 1) for gain in growth.values()],
-            list(map(elected.get, sizes)),
-            list(map(outcome.heirs.get, sizes)),
-        ]
+        [ids, roster.sizes[clusters].tolist(), unsettled.tolist(), representatives, heirs]
     )
-    if seen:
-        space.tables.settle_clusters(seen)
 
 
-def _clusters_in(labels: Array) -> list[int]:
-    return np.unique(labels[labels >= 0]).tolist()
+def _clusters_in(labels: Array) -> Array:
+    return np.unique(labels[labels >= 0])
 
 
-def _elect(space: Space, work: Clustering, outcome: Outcome, clusters: list[int]) -> dict[int, int]:
-    """For each cluster, the member whose neighbours are nearest."""
-    if not clusters:
+def _elect(space: Space, work: Clustering, outcome: Outcome, clusters: Array) -> dict[int, int]:
+    """For each of these clusters, in ascending order, the member whose neighbours are nearest."""
+    if not len(clusters):
         return {}
     labels = space.roster.labels
-    places = np.full(work.draft.next_cluster + len(outcome.parents) - UNPLACED, -1)
-    places[clusters] = np.arange(len(clusters))
-    all_new = all(cluster in outcome.parents for cluster in clusters)
-    rows = (
-        outcome.rows[places[outcome.after] >= 0] if all_new else np.flatnonzero(places[labels] >= 0)
-    )
+    wanted = np.zeros(outcome.founded.stop - UNPLACED, bool)
+    wanted[clusters] = True
+    if clusters[0] >= outcome.founded.start:
+        rows = outcome.rows[wanted[outcome.after]]
+    else:
+        rows = np.flatnonzero(wanted[labels])
     width = min(work.graph.neighbours.shape[1] // 2, max(work.graph.size - 1, 1))
-    spread, groups = work.graph.distances[rows, width - 1], places[labels[rows]]
-    least = np.full(len(clusters), np.inf)
+    spread, groups = work.graph.distances[rows, width - 1], labels[rows]
+    least = np.empty(len(wanted))
+    least[clusters] = np.inf
     np.minimum.at(least, groups, spread)
-    best = np.flatnonzero(spread == least[groups])[::-1]
-    return dict(zip(labels[rows[best]].tolist(), rows[best].tolist(), strict=True))
+    best = rows[spread == least[groups]][::-1]
+    return dict(zip(labels[best].tolist(), best.tolist(), strict=True))
 
 
 def _renew_probes(space: Space, written: Array) -> None:

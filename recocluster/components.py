@@ -162,7 +162,9 @@ class MembershipRule(Component):
     """Decides which cluster an arriving item joins."""
 
     role = "membership"
-    reclusterer: ClassVar[str | None] = None  # the one to use where the settings name none
+    # What to use where the settings name no threshold, or no reclusterer.
+    threshold: ClassVar[str] = "local"
+    reclusterer: ClassVar[str | None] = None
 
     @abstractmethod
     def start(self, view: View) -> Placer:

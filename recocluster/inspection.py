@@ -148,7 +148,10 @@ def _inferred(space: Space) -> dict[str, Any]:
     inferred: dict[str, Any] = {}
     for role in HOOKS:
         try:
-            component = space.cast.component(role, getattr(space.record.settings, role))
+            choice = getattr(space.record.settings, role)
+            component = space.cast.component(role, choice)
+            if choice is None and role in space.record.fits:
+                component = getattr(space.cast.roles(space.record.settings), role)
         except PluginError as error:
             inferred[role] = {"missing": str(error)}
             continue
@@ -159,7 +162,7 @@ def _inferred(space: Space) -> dict[str, Any]:
 
 
 def _reason(space: Space, cluster: int, near: Results[Any]) -> str:
-    roles, size = space.roles, space.roster.sizes.get(cluster, 0)
+    roles, size = space.roles, space.roster.sizes[max(cluster, 0)]
     if not near:
         return "No other item lies at a finite distance."
     first = near[0]

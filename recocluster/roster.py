@@ -16,7 +16,7 @@ class Roster:
         self.ids = np.empty(0, object)
         self.labels = np.empty(0, np.int64)
         self.rows: dict[str, int] = {}
-        self.sizes: dict[int, int] = {}  # of live clusters
+        self.sizes = np.zeros(1, np.int64)  # by cluster id
         self.top = 0  # above every row ever used
 
     def __len__(self) -> int:
@@ -65,10 +65,12 @@ class Roster:
             del self.rows[id_]
         self.ids[rows] = None
 
-    def resize(self, sizes: dict[int, int]) -> None:
-        self.sizes.update(sizes)
-        for cluster in [cluster for cluster, size in sizes.items() if not size]:
-            del self.sizes[cluster]
+    def cluster_count(self) -> int:
+        return int(np.count_nonzero(self.sizes))
+
+    def resize(self, clusters: Array, gains: Array | int) -> None:
+        self.sizes = grown(self.sizes, int(clusters.max(initial=0)) + 1)
+        np.add.at(self.sizes, clusters, gains)
 
     def refresh(self, stale: Array, rows: Array, ids: list[str], labels: Array) -> None:
         """Replace what the `stale` rows held by what the file says of them."""
@@ -81,10 +83,8 @@ class Roster:
         self._count(labels, 1)
 
     def _count(self, labels: Array, sign: int) -> None:
-        clusters, counts = np.unique(labels[labels >= 0], return_counts=True)
-        pairs = zip(clusters.tolist(), counts.tolist(), strict=True)
-        self.resize({cluster: self.sizes.get(cluster, 0) + sign * n for cluster, n in pairs})
+        self.resize(labels[labels >= 0], sign)
 
     def draft(self, next_cluster: int, dry_run: bool = False) -> Draft:
-        labels, sizes = self.labels, self.sizes
-        return Draft(*((labels.copy(), dict(sizes)) if dry_run else (labels, sizes)), next_cluster)
+        self.sizes = grown(self.sizes, next_cluster + 1)
+        return Draft(self.labels.copy() if dry_run else self.labels, self.sizes, next_cluster)

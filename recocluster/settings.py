@@ -14,6 +14,8 @@ from recocluster.items import Shape
 from recocluster.registry import HOOKS, explain, registry
 from recocluster.search.graph import NEIGHBOURS
 
+RULES_OWN = ("threshold", "reclusterer")  # the roles that a membership rule has defaults for
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
@@ -52,7 +54,7 @@ class Choice(Frozen):
 class Settings(Frozen):
     distance: Choice | None = None  # None until the first items choose it
     membership: Choice
-    threshold: Choice
+    threshold: Choice | None = None  # None for the membership rule's own
     outliers: Choice | None = None
     reclusterer: Choice | None = None  # None for the membership rule's own, if it has one
     auto_recluster: bool = True
@@ -109,7 +111,7 @@ class Cast:
         return fields
 
     def defaults(self, given: Mapping[str, Any]) -> Settings:
-        base = Settings(**self.read({"membership": "neighbours", "threshold": "local"}))
+        base = Settings(**self.read({"membership": "neighbours"}))
         return base.changed(**self.read(given))
 
     def mark(self) -> int:
@@ -138,10 +140,9 @@ class Cast:
     def roles(self, settings: Settings) -> Roles:
         """The components, unfitted, once each has accepted the others."""
         roles = Roles(*(self.component(role, getattr(settings, role)) for role in Roles._fields))
-        if roles.reclusterer is None and roles.membership.reclusterer:
-            roles = roles._replace(
-                reclusterer=registry().create("reclusterer", roles.membership.reclusterer)
-            )
+        for role in RULES_OWN:
+            if getattr(roles, role) is None and (own := getattr(roles.membership, role)):
+                roles = roles._replace(**{role: registry().create(role, own)})
         if roles.reclusterer is None and settings.count:
             raise SettingsError("a wanted number of clusters needs a reclusterer: name one")
         # Until the first items choose a distance, a stand-in lets the other roles be checked.
@@ -169,8 +170,8 @@ class Cast:
         """Refuse settings that differ from the stored ones. A bare name matches any settings."""
         for key, value in self.read(given).items():
             wanted, held = getattr(stored.changed(**{key: value}), key), getattr(stored, key)
-            if key == "reclusterer" and held is None and wanted is not None:
-                own = self.roles(stored).reclusterer
+            if key in RULES_OWN and held is None and wanted is not None:
+                own = getattr(self.roles(stored), key)
                 held = own and Choice.of(own)
             if isinstance(wanted, Choice) and isinstance(held, Choice):
                 by_name = isinstance(given[key], str) and wanted.name == held.name

@@ -196,8 +196,9 @@ def _preview(space: Space, roles: Roles, count: int | None) -> Reclustering:
 def tried(work: Clustering) -> tuple[list[int], int]:
     """The cluster sizes that a dry run gives, and how many items it would move."""
     outcome = work.draft.settle(NO_ROWS)
-    return [size for size in (work.draft.sizes | outcome.sizes).values() if size], len(outcome.rows)
+    sizes = np.bincount(work.draft.labels[work.draft.labels >= 0])
+    return sizes[sizes > 0].tolist(), len(outcome.rows)
 
 
 def _summary(space: Space, outcome: Outcome | None, report: dict[str, Any]) -> Reclustering:
-    return Reclustering(len(space.roster.sizes), len(outcome.rows) if outcome else 0, report)
+    return Reclustering(space.roster.cluster_count(), len(outcome.rows) if outcome else 0, report)

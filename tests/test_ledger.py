@@ -13,7 +13,7 @@ def test_an_id_follows_the_largest_part_of_its_cluster(seed):
     rng = np.random.default_rng(seed)
     size = int(rng.choice([12, 400]))
     before = rng.integers(1, 6, size)
-    draft = Draft(before.copy(), dict(Counter(before.tolist())), 6)
+    draft = Draft(before.copy(), np.bincount(before), 6)
     for _ in range(rng.integers(1, 4)):
         chosen = (draft.labels == rng.integers(1, 8)) & (rng.random(size) < rng.uniform(0.3, 1.3))
         draft.relabel(np.flatnonzero(chosen), np.full(chosen.sum(), rng.choice([-1, 1, 2, 7, 9])))
@@ -23,8 +23,12 @@ def test_an_id_follows_the_largest_part_of_its_cluster(seed):
 
     assert len(set(groups)) == len(set(after)) == len({*zip(groups, after, strict=True)})
     assert outcome.rows.tolist() == np.flatnonzero(before != after).tolist()
-    assert +Counter(draft.sizes | outcome.sizes) == Counter(after[after >= 0].tolist())
-    assert sorted(outcome.parents) == sorted(set(after) - set(before) - {-1})
+    sizes = Counter(before.tolist())
+    sizes.update(dict(zip(outcome.clusters.tolist(), outcome.gains.tolist(), strict=True)))
+    assert +sizes == Counter(after[after >= 0].tolist())
+    assert (
+        list(outcome.founded) == sorted(outcome.parents) == sorted(set(after) - set(before) - {-1})
+    )
     assert sorted(outcome.heirs) == sorted(set(before) - set(after))
     for old in set(before.tolist()):
         parts = Counter(after[(before == old) & (after >= 0)].tolist())

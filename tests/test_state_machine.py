@@ -134,7 +134,7 @@ def test_the_model_follows_a_plain_reference(kind, membership, tmp_path, request
         try:
             trial.add(range(9), make(kind, 9))
         except recocluster.SettingsError as refusal:
-            assert membership == "centroid" and "coordinates" in str(refusal)
+            assert membership == "centroid" and "average" in str(refusal)
             return
     run_state_machine_as_test(
         lambda: Machine(kind, membership),
