@@ -23,6 +23,7 @@ EXACT = 4096  # up to this many points stay in one cell
 RECALL = 0.98  # the aim on the sample, which leaves room for its error and for drift
 PROBES = 192  # the size of that sample
 PART = 2048  # queries in one kernel call
+AROUND = 8  # centres shortlisted around a cell, for each that a query may read
 TIDY = 128  # writes between two looks at the cells' sizes
 
 
@@ -194,6 +195,19 @@ class CellIndex(Index):
         products.route(self.norm, centres, unit, queries, rows, effort.slack, routes)
         return routes
 
+    def _local_routes(self, points: Array, rows: Array, effort: Effort) -> Array:
+        """For stored rows of a few cells: choose only among the centres around their own."""
+        centres, unit = self.partition.cells.centres, self.partition.cells.unit
+        homes, around = np.unique(self.partition.homes[rows]), AROUND * effort.most
+        if len(homes) > 16 or 4 * around > len(centres):
+            return self._routes(points, rows, effort)
+        gaps = np.empty((len(homes), len(centres)))
+        measure_all((self.norm, LINE, 1.0), centres[homes], centres, gaps)
+        near = np.unique(np.argpartition(gaps, around, axis=1)[:, :around])
+        routes = np.empty((len(rows), effort.most), np.int32)
+        products.route(self.norm, centres[near], unit, points, rows, effort.slack, routes)
+        return np.append(near, -1).astype(np.int32)[routes]
+
     def _ask(
         self,
         graph: "NeighbourGraph",
@@ -210,7 +224,10 @@ class CellIndex(Index):
         def job(part: slice) -> None:
             asked = rows[part]
             found = empty_lists(len(asked), into.rows.shape[1])
-            routes = self._routes(queries, asked, effort)
+            if effort and roles[0]:
+                routes = self._local_routes(queries, asked, effort)
+            else:
+                routes = self._routes(queries, asked, effort)
             products.sweep(*table, asked, routes, (0, 1), roles, lists, found)
             merge(self.geometry, *into, asked, *found)
 

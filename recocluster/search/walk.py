@@ -5,7 +5,7 @@ measured, all in one call of `distance.pairs`. A query stops once rounds no long
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -196,28 +196,28 @@ class WalkIndex(ScanIndex):
         voters = empty_lists(len(rows), max(effort.voters, lists.rows.shape[1]))
         seen = np.empty((len(rows), 200 + 16 * max(effort.patience, effort.step)), np.int32)
         counts = np.zeros((len(rows), BLIND + 1), np.int64)
-        walkers: Any = rows, *voters, seen, counts
+        walkers = rows, voters[0], voters[1], seen, counts
         graphs = graph.neighbours, graph.distances, self.fans, graph.twins.marks, self.tree.nodes
         lanes = min(CORES, 1 + len(rows) // 128)
         # Zero between queries; the last cell takes the votes for -1.
         tallies = [np.zeros(len(self.fans) + 1, np.float32) for _ in range(lanes)]
 
-        targets: Any = *lists, self.fans, graph.twins.marks, allowed, linking
+        targets = lists.rows, lists.distances, self.fans, graph.twins.marks, allowed
 
         def propose(lane: int) -> Array:
             return votes.propose(
-                *graphs, *walkers, linking, *effort[-2:], lane, lanes, tallies[lane]
+                *graphs, *walkers, linking, effort.step, effort.patience, lane, lanes, tallies[lane]
             )
 
         def measure(asked: Array, others: Array) -> None:
             found = measured(self.distance, queries, rows[asked], graph.points, others)
-            votes.absorb(*walkers, asked, others, found, *targets)
+            votes.absorb(*walkers, asked, others, found, *targets, linking)
 
         if self.guide:
             guesses = self.guide.guesses(queries, rows, linking)  # type: ignore[arg-type]
             pairs = np.empty((2, guesses.size), np.int64)
             measure(*pairs[:, : votes.unlisted(guesses, lists.rows, rows, pairs)])
-        votes.absorb(*walkers, *seeds, *targets)
+        votes.absorb(*walkers, seeds.queries, seeds.rows, seeds.distances, *targets, linking)
         counts[:, IDLE] = 0
         while (pairs := np.concatenate(parallel(propose, range(lanes)), axis=1)).size:
             measure(*pairs)
