@@ -62,7 +62,7 @@ class Recocluster(ClusterMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster these samples, forgetting any earlier ones."""
-        vars(self).pop("_scratch", None)
+        self.__dict__.pop("_scratch", None)
         return self.partial_fit(X)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:

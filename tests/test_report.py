@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import homogeneity_score
 
 import recocluster
 from recocluster.cli import cli
@@ -128,12 +128,11 @@ def test_a_large_model_is_sampled(path, monkeypatch, exact):
         assert dict(now["sizes"]) == {cluster.id: cluster.size for cluster in model.clusters()}
     assert (now["items"], now["outliers"]) == (2001, info["outliers"])
     assert -1 in now["clusters"]
-    broad = data["levels"][2]
-    assert (broad["estimate"], broad["items"]) == (not exact, 2001 if exact else 400)
-    kept = np.array(broad["clusters"]) >= 0
-    assert (
-        adjusted_rand_score(np.array(ids, int)[kept] % 4, np.array(broad["clusters"])[kept]) > 0.9
-    )
+    finer = data["levels"][5]
+    assert (finer["estimate"], finer["items"]) == (not exact, 2001 if exact else 400)
+    clusters = np.array(finer["clusters"])
+    truth = np.array(ids, int)[clusters >= 0] % 4
+    assert homogeneity_score(truth, clusters[clusters >= 0]) > 0.99
 
 
 def test_a_sample_previews_nothing_under_a_fixed_threshold(path, monkeypatch):

@@ -1,5 +1,6 @@
 """How a space's clusters came and went, as far back as its change log goes."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,7 @@ def history(space: Space) -> dict[str, Any]:
     for at, kind, clusters, others in reversed(runs):
         if len(events) >= EVENTS:
             break
-        pairs = zip(clusters, others or [None] * len(clusters), strict=True)
-        events += [[at, kind, *pair] for pair in pairs]
+        events += [[at, kind, *pair] for pair in zip_longest(clusters, others or ())]
     return {
         "times": ends.tolist(),
         "counts": {kind: column.tolist() for kind, column in counts.items()},
