@@ -53,7 +53,7 @@ def million() -> None:
                 built[count] = seconds, peak, quality = pool.submit(build, count, path).result()
             size = path.stat().st_size / 1e6
             print(
-                f"{count:,}: {seconds:.2f} s, {peak:.0f} MB peak, {size:.0f} MB file, ARI {quality:.3f}"
+                f"{count:,}: {seconds:.2f} s, {peak:.0f} MB, file {size:.0f} MB, ARI {quality:.3f}"
             )
         reopening = timed(reopen, path)[0]
         with recocluster.open(path) as model:

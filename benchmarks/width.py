@@ -1,7 +1,7 @@
 """Times every public call and CLI verb, for each kind of item, at two sizes ten times apart.
 
-Usage: width.py [--no-cli] [CASE ...], from the keys of CASES. Each case and size has its own process,
-on a fresh seed, after a small run that compiles. The slowest rows are listed last.
+Usage: width.py [--no-cli] [CASE ...], from the keys of CASES. Each case and size has its own
+process and a fresh seed, after a small run that compiles. The slowest rows are listed last.
 """
 
 import json

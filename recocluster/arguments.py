@@ -2,16 +2,18 @@
 
 import math
 import operator
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recocluster.errors import InputError, ItemError
+from recocluster.errors import InputError, ItemError, StoreError
 from recocluster.values import dump
 
 
@@ -134,6 +136,24 @@ def naming(ids: Any) -> Iterator[None]:
         yield
     except ItemError as error:
         raise InputError(f"item {ids[error.position]!r}: {error.cause}") from None
+
+
+def as_target(path: str | os.PathLike[str], model: Path) -> Path:
+    """Refuse, before any work, a path that cannot take a new file or that holds a database."""
+    target = Path(path)
+    own = {Path(f"{model}{suffix}") for suffix in ("", "-wal", "-shm", "-lock")}
+    try:
+        # Closing any descriptor of the model's file would drop SQLite's locks on it.
+        if target.resolve() in own or (target.exists() and target.samefile(model)):
+            raise InputError(f"{target} is the model's own file: name another to write")
+        if target.suffix.lower() in (".db", ".sqlite", ".sqlite3") and target.exists():
+            raise InputError(f"{target} looks like a database: name another file to write")
+        if target.is_dir() or not target.parent.is_dir():
+            cause = "it is a folder" if target.is_dir() else "its folder does not exist"
+            raise StoreError(f"cannot write {target}: {cause}")
+    except OSError as error:
+        raise StoreError(f"cannot write {target}: {error.strerror}") from error
+    return target
 
 
 def is_frame(table: Any) -> bool:

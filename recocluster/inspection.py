@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recocluster import values
-from recocluster.arguments import as_id, as_ids
+from recocluster.arguments import as_id, as_ids, as_target
 from recocluster.checks import broken_invariants
 from recocluster.clustering import answerable
 from recocluster.components import OUTLIER
@@ -114,10 +114,10 @@ class Inspection(Updates):
 
     def report(self, path: str | os.PathLike[str], *, space: str | None = None) -> None:
         """Write one HTML page that shows the clusters and works offline."""
-        from recocluster.report import require_target, write
+        from recocluster.report import write
         from recocluster.report.contents import contents
 
-        target = require_target(path, self.path)
+        target = as_target(path, self.path)
         with self._reading():
             found = contents(self._space(space), self._space("content"))
         write(target, found)
