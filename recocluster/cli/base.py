@@ -90,6 +90,8 @@ def write(db: Path, job: Callable[[Model], T], **settings: Any) -> T:
     with folder:
         draft = Path(folder.name) / db.name
         result = run(draft)
+        if Path(f"{draft}-wal").exists():  # closing could not move the commit into the file
+            raise StoreError(f"cannot finish writing {db}: is the disk full?")
         try:
             os.link(draft, db)  # unlike a rename, this never replaces a model
         except OSError:
@@ -103,12 +105,3 @@ def write(db: Path, job: Callable[[Model], T], **settings: Any) -> T:
         finally:
             os.close(handle)
     return result
-
-
-def output_file(path: Path, db: Path) -> Path:
-    """A path to write to, once it is known not to be the model itself."""
-    if path.exists() and any(
-        part.exists() and path.samefile(part) for part in (db, Path(f"{db}-wal"), Path(f"{db}-shm"))
-    ):
-        raise StoreError(f"{path} is the model itself: name another file to write")
-    return path

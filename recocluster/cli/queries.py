@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from recocluster.cli.base import existing, output_file, space_option, verb
+from recocluster.arguments import as_target
+from recocluster.cli.base import existing, space_option, verb
 from recocluster.cli.inputs import filter_options
 from recocluster.cli.output import say, show, show_facts, style_options, visible
 from recocluster.cli.settings import json_or_text
@@ -204,7 +205,7 @@ def export(db: Path, output: Path | None, meta: bool, space: str | None, style: 
     style = style or {".json": "json", ".jsonl": "nl", ".tsv": None}.get(suffix, "csv")
     out = None
     if output and str(output) != "-":
-        file = output_file(output, db).open("w", encoding="utf-8", newline="")
+        file = as_target(output, db.resolve()).open("w", encoding="utf-8", newline="")
         out = click.get_current_context().with_resource(file)
     if meta:
         _show_members(found, ["id", "cluster", "at"], style, out)

@@ -15,24 +15,6 @@ MAX_BYTES = 9_500_000
 WIDEST = 400  # characters kept of an id, a title or a text
 
 
-def require_target(path: str | os.PathLike[str], model: Path) -> Path:
-    """Refuse, before any work, a path that cannot take the page or that holds a database."""
-    target = Path(path)
-    own = {Path(f"{model}{suffix}") for suffix in ("", "-wal", "-shm", "-lock")}
-    try:
-        # Closing any descriptor of the model's file would drop SQLite's locks on it.
-        if target.resolve() in own or (target.exists() and target.samefile(model)):
-            raise InputError(f"{target} is the model's own file: name another for the report")
-        if target.suffix.lower() in (".db", ".sqlite", ".sqlite3") and target.exists():
-            raise InputError(f"{target} looks like a database: name another file for the report")
-        if target.is_dir() or not target.parent.is_dir():
-            cause = "it is a folder" if target.is_dir() else "its folder does not exist"
-            raise StoreError(f"cannot write {target}: {cause}")
-    except OSError as error:
-        raise StoreError(f"cannot write {target}: {error.strerror}") from error
-    return target
-
-
 def write(target: Path, contents: dict[str, Any]) -> None:
     from plotly.offline import get_plotlyjs
 
