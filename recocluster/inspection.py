@@ -145,19 +145,20 @@ def _plain_settings(space: Space) -> dict[str, Any]:
 
 
 def _inferred(space: Space) -> dict[str, Any]:
-    inferred: dict[str, Any] = {}
-    for role in HOOKS:
-        try:
-            choice = getattr(space.record.settings, role)
-            component = space.cast.component(role, choice)
-            if choice is None and role in space.record.fits:
-                component = getattr(space.cast.roles(space.record.settings), role)
-        except PluginError as error:
-            inferred[role] = {"missing": str(error)}
-            continue
+    """By role: what was fitted, the name of a component that the rule chose, or what is missing."""
+    settings = space.record.settings
+    try:
+        roles = space.cast.roles(settings)
+    except PluginError as error:
+        return {"missing": str(error)}
+    inferred = {}
+    for role, component in roles._asdict().items():
+        facts = {"name": component.name} if component and not getattr(settings, role) else {}
         if role in space.record.fits:
             with answerable(component):
-                inferred[role] = space.fitted(component).summary()
+                facts |= space.fitted(component).summary()
+        if facts:
+            inferred[role] = facts
     return inferred
 
 

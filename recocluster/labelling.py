@@ -11,7 +11,8 @@ from recocluster.errors import PluginError
 from recocluster.space import Space
 
 SAMPLE = 50
-TITLE_KEYS = ("title", "name", "label", "headline", "subject")
+START = 60  # characters of a text that stand for a missing title
+TITLE_KEYS = ("title", "name", "headline", "subject")
 
 
 def title(meta: dict[str, Any]) -> str | None:
@@ -20,19 +21,32 @@ def title(meta: dict[str, Any]) -> str | None:
     return next((str(named[key]) for key in TITLE_KEYS if key in named), None)
 
 
+def titles(content: Space, ids: list[str]) -> list[str | None]:
+    """From each item's metadata, or else its record or the start of its text."""
+    found, shape = list(map(title, content.meta(ids))), content.record.shape
+    if shape and shape.kind in ("record", "text"):
+        rows = content.roster.find(ids)
+        wanting = [at for at, row in enumerate(rows.tolist()) if row >= 0 and not found[at]]
+        for at, item in zip(wanting, content.items(rows[wanting]), strict=True):
+            if isinstance(item, dict):
+                found[at] = title(item)
+            else:
+                found[at] = " ".join(str(item)[: 2 * START].split())[:START]
+    return found
+
+
 def labels_of(space: Space, content: Space, live: list[Any]) -> list[str | None]:
     """A label for each row of `Tables.live`."""
+    labels = [name for _, _, name, *_ in live]
     if space is content:
         described = _descriptions(space, [id_ for id_, _, name, *_ in live if not name])
         metas = values.load([meta or "{}" for *_, meta in live])
-    else:
-        ids = [representative for *_, representative, _ in live]
-        described, metas = {}, content.meta(ids) if space.name == "behaviour" else [{}] * len(ids)
-    titles = map(title, metas)
-    return [
-        name or described.get(id_) or found_title
-        for (id_, _, name, *_), found_title in zip(live, titles, strict=True)
-    ]
+        rows = zip(labels, live, metas, strict=True)
+        return [name or described.get(row[0]) or title(meta) for name, row, meta in rows]
+    if space.name == "behaviour":
+        named = titles(content, [representative for *_, representative, _ in live])
+        return [name or found for name, found in zip(labels, named, strict=True)]
+    return labels
 
 
 def _descriptions(space: Space, clusters: list[int]) -> dict[int, str | None]:

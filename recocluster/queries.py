@@ -11,11 +11,12 @@ from recocluster import values
 from recocluster.arguments import as_batch, as_count, as_id, as_ids
 from recocluster.clustering import answerable
 from recocluster.components import OUTLIER
+from recocluster.distributed import working
 from recocluster.errors import InputError, NotFoundError
 from recocluster.handle import Handle
 from recocluster.items import admit
 from recocluster.kernels import spans
-from recocluster.labelling import labels_of
+from recocluster.labelling import labels_of, titles
 from recocluster.points import Array, Points
 from recocluster.results import Change, Cluster, Match, Member, Placed, Results
 from recocluster.space import Space
@@ -57,16 +58,28 @@ class Queries(Handle):
         with self._reading():
             return self._space("content").meta(ids)
 
-    def assign(self, items: Any) -> Placed:
-        """Where each item would go if it were added alone, or -1. Writes nothing."""
+    def titles(self, ids: Iterable[str | int]) -> list[str | None]:
+        """A readable name for each item, from its metadata, record or text, if it has one."""
+        ids = as_ids(ids)
+        with self._reading():
+            return titles(self._space("content"), ids)
+
+    def assign(self, items: Any, *, client: Any = None) -> Placed:
+        """Where each item would go if it were added alone, or -1. Writes nothing.
+
+        With a Dask `client`, its workers encode and search a large batch.
+        """
         items, count = as_batch(items)
         with self._reading():
             content = self._space("content")
             if not count or not len(content.roster):
                 clusters, distances = np.full(count, OUTLIER), np.full(count, np.inf)
             else:
-                work = content.clustering()
-                clusters, distances, _ = work.assign(_encode(content, items))
+                with working(content, client):
+                    work = content.clustering()
+                    if content.workers:
+                        content.workers.take_over(work.graph, count)
+                    clusters, distances, _ = work.assign(_encode(content, items))
                 content.placer = work.placer
             return Placed(None, clusters, clusters == OUTLIER, distances)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -25,6 +25,9 @@ from recocluster.store import arrays
 from recocluster.store.changelog import ChangeLog
 from recocluster.store.database import Database
 from recocluster.store.tables import Head, Tables
+
+if TYPE_CHECKING:
+    from recocluster.distributed.workers import Workers
 
 logger = logging.getLogger("recocluster")
 
@@ -52,6 +55,7 @@ class Space:
         self.placer: Placer | None = None
         self.unsaved = 0.0  # seconds of search since the graph was saved
         self.damaged = False
+        self.workers: Workers | None = None  # during a call that was given a Dask client
         self._defaults, self._source = defaults or {}, source
         self._roster: Roster | None = None
         self._graph: NeighbourGraph | None = None
@@ -142,7 +146,8 @@ class Space:
     def encode(self, items: Any, distance: Distance | None = None) -> Points:
         distance = distance or self.distance
         with answerable(distance):
-            points = distance.encode(items)
+            workers = self.workers
+            points = workers.encode(distance, items) if workers else distance.encode(items)
             if len(points) != len(items):
                 raise PluginError(f"the distance {distance.name!r} did not encode each item once")
         return points
@@ -195,6 +200,8 @@ class Space:
         return self._graph
 
     def insert(self, graph: NeighbourGraph, rows: Array, points: Points) -> None:
+        if self.workers:
+            self.workers.take_over(graph, len(rows))
         with self.searching():
             graph.insert(rows, points)
         self.roster.reserve(len(graph.alive))

@@ -18,6 +18,7 @@ from recocluster.arguments import (
 from recocluster.clustering import Clustering
 from recocluster.commit import NO_ROWS, commit, restate
 from recocluster.components import Roles
+from recocluster.distributed import working
 from recocluster.errors import InputError, SettingsError
 from recocluster.items import Shape, admit
 from recocluster.ledger import Outcome
@@ -30,11 +31,20 @@ from recocluster.store.tables import save_note
 
 
 class Updates(Queries):
-    def add(self, ids: Iterable[str | int], items: Any, meta: Any = None, at: Any = None) -> Placed:
+    def add(
+        self,
+        ids: Iterable[str | int],
+        items: Any,
+        meta: Any = None,
+        at: Any = None,
+        *,
+        client: Any = None,
+    ) -> Placed:
         """Add items, or update those whose id is there, and say where each went.
 
         `meta` is a dict for each item; without one, an item keeps the metadata it had. `at` is
-        epoch seconds or a datetime, for all or for each, and defaults to now.
+        epoch seconds or a datetime, for all or for each, and defaults to now. With a Dask
+        `client`, its workers encode and search a large batch.
         """
         ids = distinct(as_ids(ids))
         items, count = as_batch(items)
@@ -46,7 +56,8 @@ class Updates(Queries):
             meta, at = as_meta(meta, count), as_times(at, count)
             with self._writing():
                 content = self._space("content")
-                placed = engine.upsert(content, ids, _admit(content, items), meta, at)
+                with working(content, client):
+                    placed = engine.upsert(content, ids, _admit(content, items), meta, at)
                 self._added(ids)
                 return placed
 
