@@ -185,7 +185,7 @@ def test_other_verbs_create_no_model(line):
         ("configure m.db -s treshold.value=1", "did you mean 'threshold'"),
         ("similar m.db nobody", "'nobody'"),
         ("similar m.db -q 1,2,3", "the query: .*width 2"),
-        ("export m.db -o m.db", "the model itself"),
+        ("export m.db -o m.db", "own file"),
         ("resolve m.db 99", "no live cluster"),
         ("plugins k-mean", "did you mean 'k-means'"),
     ],

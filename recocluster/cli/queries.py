@@ -17,7 +17,6 @@ from recocluster.cli.settings import json_or_text
 from recocluster.components import OUTLIER
 from recocluster.errors import InputError, ItemError, NotFoundError
 from recocluster.files.cells import as_set
-from recocluster.labelling import title
 from recocluster.model import Model
 from recocluster.results import Change, Cluster, Match, Member
 
@@ -34,8 +33,8 @@ def _when(at: float, style: str | None) -> Any:
 def show_titled(
     model: Model, rows: Sequence[Any], columns: Sequence[str], style: str | None
 ) -> None:
-    """Print results that have an `id`, with the title in each item's metadata if there is any."""
-    titles = list(map(title, model.meta([row.id for row in rows])))
+    """Print results that have an `id`, with each item's title if any has one."""
+    titles = model.titles([row.id for row in rows])
     titled = (row._asdict() | {"title": name} for row, name in zip(rows, titles, strict=True))
     show(titled, style, [*columns, "title"] if any(titles) else columns)
 

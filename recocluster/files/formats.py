@@ -127,5 +127,5 @@ def _parquet(source: Source) -> Iterator[Batch]:
     try:
         from recocluster.files import parquet
     except ImportError:
-        raise InputError("reading Parquet needs: pip install 'recocluster[parquet]'") from None
+        raise InputError("reading Parquet needs pyarrow: pip install pyarrow") from None
     return parquet.batches(source)

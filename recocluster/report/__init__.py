@@ -3,13 +3,12 @@
 import base64
 import gzip
 import json
-import os
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from recocluster.errors import InputError, StoreError
+from recocluster.errors import StoreError
 
 MAX_BYTES = 9_500_000
 WIDEST = 400  # characters kept of an id, a title or a text
