@@ -2,12 +2,12 @@
 
 import functools
 import hashlib
-import inspect
 import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from types import FunctionType
+from numbers import Number
+from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,21 +18,26 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 
 class _Kernel:
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, inline: bool) -> None:
         functools.update_wrapper(self, function)
-        self.function = function
+        self.function, self.inline = function, inline
 
     @functools.cached_property
     def dispatcher(self) -> Any:
         import numba
 
-        # numba's cache watches only the caller's file, so the callees' source joins its key.
-        source = "".join(sorted(inspect.getsource(callee) for callee in self._callees(set())))
-        digest = hashlib.sha256(source.encode()).hexdigest()[:8]
+        # numba's cache watches only this one file, so all the code that it runs joins the key.
+        code = sorted(map(_fingerprint, self._callees({self.function})))
+        digest = hashlib.sha256(repr(code).encode()).hexdigest()[:8]
         self.function.__qualname__ = f"{self.function.__name__}_{digest}"
         # Full fastmath would make isnan and isinf false.
         jit = functools.partial(
-            numba.njit, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy"
+            numba.njit,
+            nogil=True,
+            fastmath={"reassoc", "contract"},
+            error_model="numpy",
+            forceinline=self.inline,
+            no_cfunc_wrapper=True,
         )
         try:
             return jit(cache=True)(self.function)
@@ -59,9 +64,26 @@ class _Kernel:
         return self.function.__name__
 
 
+def _fingerprint(function: FunctionType) -> str:
+    """The code as loaded, with the constants that it reads: its file may have changed since."""
+
+    def parts(code: CodeType) -> list[Any]:
+        read = [function.__globals__.get(name) for name in code.co_names]
+        constants = [parts(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+        numbers = [value for value in read if isinstance(value, Number)]
+        return [code.co_code, code.co_names, constants, numbers]
+
+    return repr(parts(function.__code__))
+
+
 def kernel(function: F) -> F:
     """Compile `function` with numba when it is first called: cached, and free of the GIL."""
-    return cast(F, _Kernel(cast(FunctionType, function)))
+    return cast(F, _Kernel(cast(FunctionType, function), inline=False))
+
+
+def inlined(function: F) -> F:
+    """A kernel for inner loops, where a call, with its arrays passed field by field, would show."""
+    return cast(F, _Kernel(cast(FunctionType, function), inline=True))
 
 
 _worker = threading.local()

@@ -27,7 +27,9 @@ from recocluster.points import (
     Ragged,
     State,
     grown,
+    nested,
     objects,
+    unnested,
 )
 from recocluster.registry import component
 from recocluster.unions import find, roots, unite
@@ -65,10 +67,12 @@ __all__ = [
     "grown",
     "hookimpl",
     "kernel",
+    "nested",
     "objects",
     "parallel",
     "roots",
     "spans",
     "suggestion",
     "unite",
+    "unnested",
 ]

@@ -102,6 +102,16 @@ def _put_ragged(table: Ragged, rows: Array, points: Ragged, count: int) -> Ragge
     return Ragged(starts, stops, keys, values)
 
 
+def nested(prefix: str, state: State) -> State:
+    return {f"{prefix}.{name}": array for name, array in state.items()}
+
+
+def unnested(prefix: str, state: State) -> State:
+    """The arrays that `nested` put under this prefix."""
+    names = [name for name in state if name.startswith(f"{prefix}.")]
+    return {name[len(prefix) + 1 :]: state[name] for name in names}
+
+
 def flatten(points: Points, name: str = "points") -> State:
     """Named plain arrays, from which `unflatten` rebuilds the points."""
     if isinstance(points, Bundle):

@@ -5,9 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from recocluster.kernels import kernel
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array
-from recocluster.search.inlining import inlined
 from recocluster.search.lists import offer
 
 SUM, SQUARES, LARGEST = range(3)  # norms

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from recocluster.components import Distance
-from recocluster.points import Array, Points, State, grown, put
-from recocluster.search.index import Index, Links, Nearest, nested, unnested
+from recocluster.points import Array, Points, State, grown, nested, put, unnested
+from recocluster.search.index import Index, Links, Nearest
 from recocluster.search.lists import empty_lists, strike
 from recocluster.search.twins import Twins
 

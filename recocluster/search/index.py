@@ -49,16 +49,6 @@ def _checked(distance: Distance, values: Array, shape: tuple[int, ...]) -> Array
     return values
 
 
-def nested(prefix: str, state: State) -> State:
-    return {f"{prefix}.{name}": array for name, array in state.items()}
-
-
-def unnested(prefix: str, state: State) -> State:
-    """The arrays that `nested` put under this prefix."""
-    names = [name for name in state if name.startswith(f"{prefix}.")]
-    return {name[len(prefix) + 1 :]: state[name] for name in names}
-
-
 class Index(ABC):
     """Finds points of a graph. `graph.points` and `graph.alive` are current in every call."""
 

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recocluster.kernels import kernel
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array
 from recocluster.search.gaps import LARGEST, SQUARES, Geometry, push, to_distance, to_gap
-from recocluster.search.inlining import inlined
 from recocluster.search.lists import offer
 
 ROOM = 32  # points that a leaf can hold

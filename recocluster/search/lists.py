@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from recocluster.kernels import kernel
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array
-from recocluster.search.inlining import inlined
 
 
 def empty_lists(count: int, width: int) -> tuple[Array, Array]:

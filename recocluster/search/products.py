@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recocluster.kernels import kernel
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array
 from recocluster.search.gaps import SQUARES, SUM, Geometry, gap, push, to_distance, to_gap
-from recocluster.search.inlining import inlined
 from recocluster.search.lists import offer
 
 ASKED, STORED = 128, 512  # the most rows on each side of one product

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from recocluster.kernels import kernel
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array
-from recocluster.search.inlining import inlined
 from recocluster.search.lists import offer
 from recocluster.search.pivots import SIZE
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from recocluster.components import Distance
 from recocluster.kernels import CORES, parallel, spans
-from recocluster.points import Array, Points, State, grown
+from recocluster.points import Array, Points, State, grown, nested, unnested
 from recocluster.search import votes
 from recocluster.search.guide import Guide
-from recocluster.search.index import Links, Nearest, ScanIndex, measured, nested, unnested
+from recocluster.search.index import Links, Nearest, ScanIndex, measured
 from recocluster.search.lists import empty_lists
 from recocluster.search.pivots import SIZE, PivotTree
 from recocluster.search.votes import BLIND, FANS, IDLE

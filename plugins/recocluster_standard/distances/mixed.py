@@ -19,6 +19,7 @@ from recocluster.plugin import (
     kernel,
     parallel,
     spans,
+    unnested,
 )
 from recocluster_standard.distances.cells import cells_of, is_missing
 from recocluster_standard.distances.columns import (
@@ -46,7 +47,7 @@ class Layout:
         self.known = {facts["name"] for facts in stored}
         self.all = stored
         used = [
-            restore(facts, _under(state, f"{at}.")) for at, facts in enumerate(stored)
+            restore(facts, unnested(str(at), state)) for at, facts in enumerate(stored)
             if facts["weight"]
         ]  # fmt: skip
         self.plain = [column for column in used if not isinstance(column, Delegated)]
@@ -245,10 +246,6 @@ def _filled_columns(records: Sequence[Mapping[str, Any]]) -> set[str]:
                 hint = "keys that keep growing suit the distance 'sparse-cosine'"
                 raise ItemError(position, f"records have over {MAX_COLUMNS} columns; {hint}")
     return names
-
-
-def _under(state: State, prefix: str) -> State:
-    return {key[len(prefix) :]: array for key, array in state.items() if key.startswith(prefix)}
 
 
 def _some_pairs(count: int, most: int) -> tuple[Array, Array]:
