@@ -1,5 +1,6 @@
 """The verbs that take items from a file: add, assign, remove and labels."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from recocluster.cli.base import existing, space_option, verb, write
 from recocluster.cli.inputs import Reader, file_options, read_ids, stacked
 from recocluster.cli.output import counted, progress, show, style_options
 from recocluster.cli.settings import settings_options
+from recocluster.distributed import connect
 from recocluster.errors import InputError, ItemError
 from recocluster.files import ItemReader, Layout, Table
 from recocluster.files.layout import described
@@ -18,8 +20,12 @@ from recocluster.model import Model
 
 NOTE = "file"  # the key in a model's notes for the layout of its first file
 NUMBERED = "numbered_rows"
+ASSIGNED_AT_ONCE = 4_000_000  # rows on a cluster, where each batch sends the model to the workers
 
 id_option = click.option("--id", "id_", metavar="COLUMN", help="The column of ids.")
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Encode and search on this Dask cluster."
+)
 layout_options = stacked(
     id_option,
     click.option(
@@ -55,6 +61,13 @@ def _wish(id_: str | None, columns: Any, text: Any, meta: Any, kind: str | None)
     return Layout(id_, "text" if text else kind, [*columns, *text], meta=list(meta))
 
 
+def _client(scheduler: str | None) -> Any:
+    """A Dask client, closed when the command ends."""
+    if scheduler is None:
+        return None
+    return click.get_current_context().with_resource(connect(scheduler))
+
+
 def stored_layout(model: Model) -> Layout | None:
     """How the model's items were made from a file, or what is known of them otherwise."""
     info = model.info(space="content")
@@ -77,6 +90,7 @@ def stored_layout(model: Model) -> Layout | None:
     "--ids", "id_file", metavar="FILE", help="Ids for a file that has none, such as .npy."
 )
 @click.option("--at", metavar="COLUMN", help="The column of times. [default: now]")
+@scheduler_option
 @settings_options
 @file_options
 @style_options
@@ -85,6 +99,7 @@ def add(
     file: str,
     id_file: str | None,
     at: str | None,
+    scheduler: str | None,
     settings: Any,
     read: Reader,
     style: str | None,
@@ -98,10 +113,11 @@ def add(
     """
     wish, table = replace(_wish(**layout), at=at), read(file)
     given = read_ids(read, id_file, None) if id_file else None
+    client = _client(scheduler)
 
     def job(model: Model) -> tuple[list[str], Any, str]:
         before = model.info(space="content")
-        ids, count = _load(model, table, wish, given, keep=bool(style))
+        ids, count = _load(model, table, wish, given, client, keep=bool(style))
         if not count and not before["kind"]:
             raise InputError(f"{table.name} has no rows")
         after = model.info(space="content")
@@ -122,12 +138,13 @@ def add(
 
 
 def _load(
-    model: Model, table: Table, wish: Layout, given: list[str] | None, keep: bool
+    model: Model, table: Table, wish: Layout, given: list[str] | None, client: Any, keep: bool
 ) -> tuple[list[str], int]:
     """Add a file's items. Returns their ids, if asked to keep them, and their number."""
     stored, kept, count = stored_layout(model), [], 0
     distance = model.info(space="content")["settings"]["distance"]
-    reader = ItemReader(table, replace(wish, distance=distance and distance["name"]), stored)
+    wish = replace(wish, distance=distance and distance["name"])
+    reader = ItemReader(table, wish, stored, least=0 if client is None else math.inf)
     with progress("Adding") as advance:
         for batch in reader:
             if not count:
@@ -136,9 +153,9 @@ def _load(
                     model.configure(space="content", distance="haversine")
             ids = batch.ids if given is None else given[count : count + len(batch.rows)]
             if ids is None:
-                ids = _add_numbered(model, table, batch)
+                ids = _add_numbered(model, table, batch, client)
             elif len(ids) == len(batch.rows):
-                model.add(ids, batch.items, batch.meta, batch.at)
+                model.add(ids, batch.items, batch.meta, batch.at, client=client)
             count += len(batch.rows)
             kept += ids if keep else []
             advance(batch.rows.done)
@@ -152,14 +169,14 @@ def _load(
     return kept, count
 
 
-def _add_numbered(model: Model, table: Table, batch: Any) -> list[str]:
+def _add_numbered(model: Model, table: Table, batch: Any, client: Any) -> list[str]:
     """Rows with no ids are numbered from 0, counting on from the last such file."""
     before, start = model.info(space="content")["items"], model.notes.get(NUMBERED)
     if start is None and before:
         raise InputError(f"{table.name} has no id column by a usual name: give --id or --ids")
     ids = list(map(str, range(start or 0, (start or 0) + len(batch.rows))))
     table.tell("There is no id column, so rows are numbered on from 0. To name one, give --id.")
-    model.add(ids, batch.items, batch.meta, batch.at)
+    model.add(ids, batch.items, batch.meta, batch.at, client=client)
     if model.info(space="content")["items"] != before + len(ids):
         raise InputError(
             f"some of the row numbers from {ids[0]} are ids already: give --id or --ids"
@@ -171,16 +188,20 @@ def _add_numbered(model: Model, table: Table, batch: Any) -> list[str]:
 @verb("assign places.db visitors.csv")
 @click.argument("file")
 @layout_options
+@scheduler_option
 @file_options
 @style_options
-def assign(db: Path, file: str, read: Reader, style: str | None, **layout: Any) -> None:
+def assign(
+    db: Path, file: str, scheduler: str | None, read: Reader, style: str | None, **layout: Any
+) -> None:
     """Say where a file's items would go, without adding them.
 
     Cluster -1 means that an item fits nowhere. Rows with no id are numbered from 0.
     """
     model, table = existing(db), read(file)
-    stored = stored_layout(model)
-    reader = ItemReader(table, _wish(**layout), stored and replace(stored, at=None), metadata=False)
+    stored, client = stored_layout(model), _client(scheduler)
+    stored, least = stored and replace(stored, at=None), 0 if client is None else ASSIGNED_AT_ONCE
+    reader = ItemReader(table, _wish(**layout), stored, metadata=False, least=least)
 
     def rows() -> Iterator[dict[str, Any]]:
         count = 0
@@ -192,7 +213,7 @@ def assign(db: Path, file: str, read: Reader, style: str | None, **layout: Any) 
                 if batch.rows.done < 1:
                     advance(batch.rows.done)
                 try:
-                    placed = model.assign(batch.items)
+                    placed = model.assign(batch.items, client=client)
                 except ItemError as error:
                     raise InputError(f"{batch.rows.where(error.position)}: {error.cause}") from None
             ids = batch.ids or map(str, range(count, count + len(placed)))

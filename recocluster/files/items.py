@@ -34,8 +34,15 @@ class ItemReader:
     """Iterates over batches of items. `layout` says how they are made, once one has been read."""
 
     def __init__(
-        self, table: Table, wish: Layout, stored: Layout | None = None, metadata: bool = True
+        self,
+        table: Table,
+        wish: Layout,
+        stored: Layout | None = None,
+        metadata: bool = True,
+        least: float = 0,
     ) -> None:
+        """Batches are joined until they have `least` rows."""
+        self.least = least
         self.table, self.stored, self.metadata = table, stored, metadata
         self.layout = wish
         self.columns: dict[str, Column] = {}
@@ -72,8 +79,10 @@ class ItemReader:
 
     def _is_full(self, held: list[Items]) -> bool:
         items = held[0].items
-        if not isinstance(items, np.ndarray) or held[-1].items.shape[1:] != items.shape[1:]:
+        if isinstance(items, np.ndarray) and held[-1].items.shape[1:] != items.shape[1:]:
             return True
+        if self.least or not isinstance(items, np.ndarray):
+            return sum(len(part.rows) for part in held) >= self.least
         most = min(
             limits.batch_rows(items.shape[1], limits.BATCH_NUMBERS),
             limits.batch_rows(len(self.others), limits.BATCH_CELLS),
@@ -187,15 +196,17 @@ def _joined(parts: list[Items]) -> Items:
     first, last = parts[0], parts[-1]
     if first is last:
         return first
-    if last.items.shape[1] != first.items.shape[1]:
+    vectors = isinstance(first.items, np.ndarray)
+    if vectors and last.items.shape[1] != first.items.shape[1]:
         raise InputError(
             f"{last.rows.where(0)}: {last.items.shape[1]} numbers, "
             f"where the first has {first.items.shape[1]}"
         )
     places = list(chain.from_iterable(part.rows.places for part in parts))
+    items = [part.items for part in parts]
     return Items(
         first.ids and [id_ for part in parts for id_ in part.ids or ()],
-        np.concatenate([part.items for part in parts]),
+        np.concatenate(items) if vectors else list(chain.from_iterable(items)),
         last.meta and [meta for part in parts for meta in part.meta or [{}] * len(part.rows)],
         None if first.at is None else np.concatenate([np.asarray(part.at) for part in parts]),
         replace(last.rows, places=places),
