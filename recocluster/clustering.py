@@ -19,6 +19,7 @@ from recocluster.errors import PluginError, blame
 from recocluster.ledger import Draft
 from recocluster.points import Array, Points
 from recocluster.search import NeighbourGraph
+from recocluster.settings import Settings
 
 
 def answerable(component: Component) -> Any:
@@ -130,12 +131,30 @@ class Clustering:
         distances[rows] = self.place(rows)
         return distances
 
-    def region(self, rows: Array | None = None) -> tuple[Array, View]:
-        """A copy of these rows for the reclusterer, or of all that are no outliers."""
+    def leans_on_reclusterer(self, settings: Settings) -> bool:
+        """Whether the rule's own reclusterer has the last word on what the rule places."""
+        own = self.roles.reclusterer and self.roles.reclusterer.name
+        return (
+            settings.auto_recluster and own is not None and own == self.roles.membership.reclusterer
+        )
+
+    def cluster_anew(self, settings: Settings) -> Array:
+        """Forget every label and cluster all items. Returns their distances, by row."""
+        if self.leans_on_reclusterer(settings):
+            self.draft.regroup(rows := self.graph.rows(), np.zeros(len(rows), np.int64))
+            distances = self.graph.distances[:, 0]
+        else:
+            distances = self.place_anew()
+        if self.roles.reclusterer and settings.auto_recluster:
+            self.recluster(settings.count)
+        return distances
+
+    def region(self, rows: Array | None = None, copy: bool = True) -> tuple[Array, View]:
+        """These rows for the reclusterer, or all that are no outliers."""
         if rows is None:
             rows = self.graph.rows()
             rows = rows[~self._flag(rows, "before")]
-        graph, labels = self.graph.subgraph(rows), self.draft.labels[rows]
+        graph, labels = self.graph.subgraph(rows, copy), self.draft.labels[rows]
         return rows, replace(
             self.view(), graph=graph, labels=labels, next_cluster=self.draft.first_new
         )
@@ -168,7 +187,7 @@ class Clustering:
 
     def recluster(self, count: int | None, rows: Array | None = None) -> dict[str, Any]:
         """Regroup these rows, or all. Returns the reclusterer's report."""
-        chosen, region = self.region(rows)
+        chosen, region = self.region(rows, copy=False)
         proposal = self.propose(region, count)
         self.adopt(chosen, proposal.labels, whole=rows is None)
         return proposal.report

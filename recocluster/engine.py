@@ -57,24 +57,14 @@ def upsert(
     written, distances = rows[fresh], np.empty(len(rows))
     space.source.write(written, arriving)
     if refit:
-        work.draft.relabel(written, UNPLACED)
-        work = _encode_anew(space, work, np.union1d(roster.live(), written), len(written))
-        if work.roles.membership.reclusterer and space.record.settings.auto_recluster:
-            distances[fresh] = work.place(written)
-            work.recluster(space.record.settings.count)
-        else:
-            distances[fresh] = _cluster_anew(space, work, len(written))[written]
+        work, distances[fresh] = _arrive_with_refit(space, work, written)
     elif points is not None:
         if len(updated):
             with space.searching():
                 work.take_out(updated)
         space.insert(work.graph, written, points)
         work.draft.labels = roster.labels
-        if _threshold_outgrown(space, len(written)):
-            distances[fresh] = _cluster_anew(space, work, len(written))[written]
-        else:
-            distances[fresh] = work.place(written)
-            _recluster_if_due(space, work, len(written))
+        distances[fresh] = _arrive(space, work, written)
     if len(fresh) < len(rows):
         kept = np.delete(np.arange(len(rows)), fresh)
         distances[kept] = work.graph.distances[rows[kept], 0]
@@ -83,6 +73,26 @@ def upsert(
     commit(space, work, written, Batch(rows, ids, is_known, at or as_times(None, len(ids)), meta))
     clusters = roster.labels[rows]
     return Placed(ids, clusters, clusters >= first_new, distances)
+
+
+def _arrive(space: Space, work: Clustering, rows: Array) -> Array:
+    """Cluster rows that have just entered the graph. Returns their distances."""
+    alone = len(rows) == work.graph.size and work.leans_on_reclusterer(space.record.settings)
+    if alone or _threshold_outgrown(space, len(rows)):
+        return _cluster_anew(space, work, len(rows))[rows]
+    distances = work.place(rows)
+    _recluster_if_due(space, work, len(rows))
+    return distances
+
+
+def _arrive_with_refit(space: Space, work: Clustering, rows: Array) -> tuple[Clustering, Array]:
+    work.draft.relabel(rows, UNPLACED)
+    work = _encode_anew(space, work, np.union1d(space.roster.live(), rows), len(rows))
+    if not work.leans_on_reclusterer(space.record.settings):
+        return work, _cluster_anew(space, work, len(rows))[rows]
+    distances = work.place(rows)
+    work.recluster(space.record.settings.count)
+    return work, distances
 
 
 def remove(space: Space, ids: list[str]) -> None:
@@ -177,10 +187,7 @@ def _fit_threshold(space: Space, work: Clustering, arriving: int) -> None:
 
 def _cluster_anew(space: Space, work: Clustering, arriving: int) -> Array:
     _fit_threshold(space, work, arriving)
-    distances = work.place_anew()
-    if work.roles.reclusterer and space.record.settings.auto_recluster:
-        work.recluster(space.record.settings.count)
-    return distances
+    return work.cluster_anew(space.record.settings)
 
 
 def _recluster_if_due(space: Space, work: Clustering, changed: int) -> None:

@@ -129,9 +129,7 @@ def at_granularity(space: Space, level: float) -> Any:
     work = space.clustering(dry_run=True)
     work.granularity = settings.changed(granularity=level).granularity
     if level != settings.granularity:
-        work.place_anew()
-        if work.roles.reclusterer and settings.auto_recluster:
-            work.recluster(None)
+        work.cluster_anew(settings.changed(count=None))
     return work
 
 

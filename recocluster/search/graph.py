@@ -93,17 +93,22 @@ class NeighbourGraph:
         if self.size and len(queries) and radius >= 0:
             yield from self.index.within(self, queries, float(radius))
 
-    def subgraph(self, rows: Array) -> "NeighbourGraph":
-        """A copy of these live rows, numbered from 0.
+    def subgraph(self, rows: Array, copy: bool = True) -> "NeighbourGraph":
+        """These live rows, numbered from 0. Without `copy`, it is only good until the next write.
 
         A link that leaves them keeps its place and distance in the list, with -1 for its row.
         """
+        part, count = NeighbourGraph(self.distance, self.neighbours.shape[1]), len(rows)
+        part.alive, part.size = np.ones(count, bool), count
+        if not copy and count == self.size and np.array_equal(rows, np.arange(count)):
+            part.neighbours, part.distances = self.neighbours[:count], self.distances[:count]
+            part.points = self.points[:count]
+            return part
         local = np.full(len(self.alive) + 1, -1, np.int32)
-        local[rows] = np.arange(len(rows))
-        copy = NeighbourGraph(self.distance, self.neighbours.shape[1])
-        copy.points, copy.alive, copy.size = self.points[rows], np.ones(len(rows), bool), len(rows)
-        copy.neighbours, copy.distances = local[self.neighbours[rows]], self.distances[rows]
-        return copy
+        local[rows] = np.arange(count)
+        part.neighbours = local.take(self.neighbours.take(rows, axis=0))
+        part.points, part.distances = self.points[rows], self.distances.take(rows, axis=0)
+        return part
 
     def state(self) -> State:
         """All but the points, as plain arrays."""
