@@ -67,10 +67,7 @@ def observe(db: Path, file: str, scale: float | None, read: Reader, **columns: A
             for lot in _lots(_within(read_events(table, **columns), top)):
                 users = [user for events in lot for user in events.users]
                 items = [item for events in lot for item in events.items]
-                weights, at = (
-                    None if parts[0] is None else np.concatenate(parts).tolist()
-                    for parts in ([e.weights for e in lot], [e.at for e in lot])
-                )
+                weights, at = _joined([e.weights for e in lot]), _joined([e.at for e in lot])
                 new += model.observe(users, items, weights, at, scale=top)
                 rows += len(users)
                 advance(lot[-1].rows.done)
@@ -131,6 +128,10 @@ def _lots(batches: Iterable[Events]) -> Iterator[list[Events]]:
             lot = []
     if lot:
         yield lot
+
+
+def _joined(parts: list[Any]) -> list[float] | None:
+    return None if parts[0] is None else np.concatenate(parts).tolist()
 
 
 def _users(ids: Any, source: str | None, id_: str | None, read: Reader) -> list[str]:

@@ -106,7 +106,7 @@ class Observing(Inspection):
             return len(events)
 
     def _count_changes(self, space: str, side: Side, numbers: Array) -> None:
-        """Describe anew what has changed by half, so that each event costs a constant share."""
+        """Describe anew what has doubled, so that a row's cost grows as the log of its events."""
         if not len(numbers):
             return
         side.table.count_changes(Counter(numbers.tolist()))

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 EVENT = np.dtype([("user", "i4"), ("item", "i4"), ("at", "f8"), ("weight", "f8")])
 
 # `described` is how many events a row had when its space last saw it; `changed` counts from there.
-# SQLite matches a partial index only if the bare column stands on the left.
-DUE = "changed > 0 AND described <= 2 * changed"
+DUE = "changed > 0 AND described <= changed"
 
 NAMES = f"""
 CREATE TABLE event_{{side}}s (
@@ -76,7 +75,7 @@ class NameTable:
         )
 
     def due(self) -> list[tuple[int, int, int]]:
-        """Number, `described` and `changed` of the rows that have changed by a fair share."""
+        """Number, `described` and `changed` of the rows that have doubled."""
         return self.db.execute(f"SELECT number, described, changed FROM {self.table} WHERE {DUE}")
 
     def settle(self, numbers: Array, counts: Array) -> None:
