@@ -1,8 +1,9 @@
 """The calls that answer a recommender."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from recocluster.serving.ranking import Ranking, places
 from recocluster.serving.taste import History, taste_of
 from recocluster.space import Space
 
-F = TypeVar("F", bound=Callable[..., Any])
 Ids = Iterable[str | int]
 
 INTEREST_AGE = 50  # an item counts half towards an interest once this many have come after it
@@ -37,33 +37,7 @@ class Interest(NamedTuple):
     items: list[str]  # all of them, the weightiest first
 
 
-def _segmenting(call: F) -> F:
-    """`call`, but the first time that it is asked about users, they are clustered."""
-
-    @functools.wraps(call)
-    def asked(self: Observing, *arguments: Any, **named: Any) -> Any:
-        if named.get("space") == "users":
-            self.segment()
-        return call(self, *arguments, **named)
-
-    return cast(F, asked)
-
-
 class Serving(Observing):
-    changes = _segmenting(Observing.changes)
-    clusters = _segmenting(Observing.clusters)
-    configure = _segmenting(Observing.configure)
-    evaluate = _segmenting(Observing.evaluate)
-    explain = _segmenting(Observing.explain)
-    export = _segmenting(Observing.export)
-    info = _segmenting(Observing.info)
-    labels = _segmenting(Observing.labels)
-    members = _segmenting(Observing.members)
-    recluster = _segmenting(Observing.recluster)
-    report = _segmenting(Observing.report)
-    similar = _segmenting(Observing.similar)
-    tune = _segmenting(Observing.tune)
-
     def recommend(
         self,
         user: str | int | None = None,
@@ -197,6 +171,22 @@ class Serving(Observing):
             self._bridges[space.name] = bridge
             bridges.append(bridge)
         return Catalogue(log, bridges[0], bridges[1])
+
+
+def _segmenting(call: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(call)
+    def asked(self: Observing, *arguments: Any, **named: Any) -> Any:
+        if named.get("space") == "users":
+            self.segment()
+        return call(self, *arguments, **named)
+
+    return asked
+
+
+# Users are clustered when first asked about. That is a write, so it must precede the call's read.
+for _name, _call in inspect.getmembers(Observing, inspect.isfunction):
+    if not _name.startswith("_") and "space" in inspect.signature(_call).parameters:
+        setattr(Serving, _name, _segmenting(_call))
 
 
 def _paired(users: Any, histories: Any) -> list[tuple[Any, History]]:
