@@ -3,20 +3,34 @@
 import numpy as np
 
 from recocluster.plugin import Array, Proposal, Reclusterer, SettingsError, View
+from recocluster_standard.reclusterers.communities_borders import Borders
 from recocluster_standard.reclusterers.communities_levels import between, delegates, near_duplicates
-from recocluster_standard.reclusterers.communities_links import Links, weigh
+from recocluster_standard.reclusterers.communities_links import Links, discounted, weigh
 from recocluster_standard.reclusterers.communities_merging import merged
-from recocluster_standard.reclusterers.communities_pieces import Network, move, numbered, pieces
+from recocluster_standard.reclusterers.communities_pieces import (
+    Network,
+    move,
+    numbered,
+    overlaps,
+    pieces,
+)
+
+RESOLUTIONS = (0.85, 0.7, 1.0)  # of modularity: the first, and two for second opinions
+POLISH = 0.25  # the resolution at which single items finally choose their side
 
 # Clusters that exist change only for a clear gain.
-ACROSS = 0.3  # a link between two of them keeps this share of its weight
-LOYALTY = 0.15  # their borders count this much more, and borders inside them this much less
+ACROSS = 0.8  # a link between two of them keeps this share of its weight
 STAY = 0.3  # an item's own cluster pulls this much harder
-OFTEN = 2000  # models up to about this size are cheap enough to recluster often
+YOUNG = 500  # the size of a model whose clusters get half the loyalty
+PARTIAL = 4.0  # a region sees less than the whole does, so it is this much more loyal
+CALM = 0.02  # a proposal that moves a larger share of the items gets second opinions,
+CHEAP = 20_000  # in regions up to this size
+
+OFTEN = 2000  # models up to about this size are reclustered often
 
 
 class Communities(Reclusterer):
-    """Finds groups divided by a gap, a valley of density or a narrow neck in the neighbour graph."""
+    """Finds groups divided by a gap, a valley of density or a neck in the neighbour graph."""
 
     name = "communities"
     regional = True
@@ -25,15 +39,16 @@ class Communities(Reclusterer):
         size = region.graph.size
         if count is not None and not 1 <= count <= size:
             raise SettingsError(f"cannot make {count} clusters of {size} items")
+        labels = region.labels[:size]
         # Broad topics take shape only among all clusters.
         if not size or (region.granularity < 0 and size < region.total and count is None):
-            return Proposal(region.labels[:size])
-        links, labels = weigh(region), region.labels[:size]
+            return Proposal(labels)
+        links = weigh(region)
         settled = np.where((labels >= 0) & (labels < region.next_cluster), labels, -1)
         if count is None and not region.granularity:
-            return Proposal(_natural(region, links, settled, LOYALTY))
-        clusters = _natural(region, links, settled, 0.0)
-        links = links._replace(weights=_discounted(links, settled))
+            return Proposal(_steadiest(region, links, settled))
+        clusters = _natural(region, links, settled)
+        links = links._replace(weights=discounted(links, settled, ACROSS**4))
         if count is None:
             return Proposal(_at_granularity(region, links, clusters))
         if count > clusters.max():
@@ -41,30 +56,40 @@ class Communities(Reclusterer):
         return Proposal(between(region, links, clusters, np.zeros_like(clusters), count, True))
 
     def due(self, changed: int, size: int) -> bool:
-        return changed >= min(size / 16, OFTEN / 16) + max(size - OFTEN, 0) / 4
+        return changed >= min(size, OFTEN) / 16 + max(size - OFTEN, 0) / 4
 
 
-def _natural(region: View, links: Links, settled: Array, loyalty: float) -> Array:
+def _natural(
+    region: View, links: Links, settled: Array, loyalty: float = 0, attempt: int = 0
+) -> Array:
     """The clusters at granularity 0. `settled` holds the labels that last, -1 for none."""
     volume = links.volumes.mean() * max(region.total, len(settled))
+    lists = Network.of_lists(links.targets, discounted(links, settled, ACROSS))
+    parts = numbered(pieces(lists, links.volumes, RESOLUTIONS[attempt] / volume)[links.twins])
+    clusters = merged(Borders(links, parts, settled, volume), parts, settled, loyalty)
     lists = Network.of_lists(links.targets, links.weights)
-    parts = pieces(
-        lists._replace(weights=_discounted(links, settled).ravel()), links.volumes, 1 / volume
-    )
-    clusters = merged(links, numbered(parts[links.twins]), volume, settled, loyalty)
-    move(*lists, links.volumes, clusters, POLISH / volume, STAY if settled.max() >= 0 else 0.0, 2)
+    move(*lists, links.volumes, clusters, POLISH / volume, STAY * (settled.max() >= 0), 2)
     return numbered(clusters[links.twins])
 
 
-POLISH = 0.25
+def _steadiest(region: View, links: Links, settled: Array) -> Array:
+    """The attempt that moves the fewest items: a change by chance seldom comes thrice."""
+    size = len(settled)
+    loyalty = size / (size + YOUNG) if size >= region.total else PARTIAL
+    best = _natural(region, links, settled, loyalty)
+    for attempt in range(1, len(RESOLUTIONS)):
+        if size > CHEAP or _moved(settled, best) <= CALM:
+            break
+        other = _natural(region, links, settled, loyalty, attempt)
+        best = min(best, other, key=lambda clusters: _moved(settled, clusters))
+    return best
 
 
-def _discounted(links: Links, settled: Array) -> Array:
-    if settled.max() < 0:
-        return links.weights
-    others, own = settled.astype(np.int32)[links.targets], settled.astype(np.int32)[:, None]
-    across = (others != own) & (others >= 0) & (own >= 0)
-    return np.where(across, np.float32(ACROSS) * links.weights, links.weights)
+def _moved(settled: Array, clusters: Array) -> float:
+    """The share of settled items outside a pair of old and new that are each other's best match."""
+    *sides, shared = overlaps(settled, clusters)
+    matches = np.intersect1d(*(np.unique(side, return_index=True)[1] for side in sides))
+    return float(1 - shared[matches].sum() / shared.sum()) if len(shared) else 0.0
 
 
 def _at_granularity(region: View, links: Links, clusters: Array) -> Array:
@@ -88,7 +113,7 @@ def _broader(region: View, links: Links, clusters: Array) -> list[Array]:
     ladder = [clusters]
     while True:
         space = delegates(region, links, ladder[-1])
-        groups = _natural(space, weigh(space), np.full(space.total, -1), 0.0)
+        groups = _natural(space, weigh(space), np.full(space.total, -1))
         if not 0 < groups.max() < space.total - 1:
             return ladder if len(ladder) > 1 else [clusters, np.zeros_like(clusters)]
         ladder.append(groups[ladder[-1]])

@@ -63,6 +63,13 @@ def weigh(region: View) -> Links:
     return Links(targets, weights, mutual, volumes, lost, sparseness, flatness, twins)
 
 
+def discounted(links: Links, labels: Array, share: float) -> Array:
+    """The weights, with only this share left of those between two clusters. Label -1 is none."""
+    if labels.max() < 0:
+        return links.weights
+    return _discount(links.targets, links.weights.copy(), labels, share)
+
+
 def joined(size: int, rows: Array, neighbours: Array, chosen: Array) -> Array:
     """For each of `size` items, the first that the chosen cells of these rows' lists connect it to."""
     parents = np.arange(size)
@@ -118,3 +125,13 @@ def _tally(targets: Array, weights: Array) -> tuple[Array, Array]:
                 lost[row] += 2 * weights[row, rank]
         volumes[row] += total
     return volumes, lost
+
+
+@kernel
+def _discount(targets: Array, weights: Array, labels: Array, share: float) -> Array:
+    for row in range(len(targets)):
+        for rank in range(targets.shape[1] if labels[row] >= 0 else 0):
+            other = labels[targets[row, rank]]
+            if other != labels[row] and other >= 0:
+                weights[row, rank] *= share
+    return weights

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recocluster.plugin import Array, kernel
+from recocluster.plugin import CORES, Array, kernel, parallel, spans
 
 PASSES = 8
+SHARED = 100_000  # links from which threads pay
 
 
 class Network(NamedTuple):
@@ -36,7 +37,14 @@ class Network(NamedTuple):
 
     def contracted(self, groups: Array) -> "Network":
         """The network of the groups, with one link for each ordered pair of them."""
-        return Network(*_contract(*self, groups, int(groups.max()) + 1))
+        firsts = np.append(np.bincount(groups).cumsum(), len(groups))
+        members, count = _members(groups, firsts), len(firsts) - 1
+        parts = parallel(
+            lambda part: _contract(*self, groups, members, firsts, part.start, part.stop),
+            spans(count, -(-count // CORES) if len(self.targets) > SHARED else count),
+        )
+        degrees, targets, weights = map(np.concatenate, zip(*parts, strict=True))
+        return Network(np.append(0, degrees.cumsum(dtype=np.int64)), targets, weights)
 
     def both_ways(self) -> "Network":
         """Each link listed at both of its ends."""
@@ -46,6 +54,14 @@ class Network(NamedTuple):
 def numbered(labels: Array) -> Array:
     """The same grouping, numbered from 0 without gaps. The labels are small and not negative."""
     return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+
+
+def overlaps(labels: Array, groups: Array) -> tuple[Array, Array, Array]:
+    """Each label and group that share items, and how many, most first. Label -1 is none."""
+    count, kept = int(groups.max()) + 1, labels >= 0
+    pairs, shared = np.unique(labels[kept] * count + groups[kept], return_counts=True)
+    order = np.argsort(-shared, kind="stable")
+    return pairs[order] // count, pairs[order] % count, shared[order]
 
 
 def pieces(lists: Network, volumes: Array, resolution: float) -> Array:
@@ -82,58 +98,80 @@ def move(
     """Move each node to the group that has the most of its weight beyond what chance would give."""
     count = len(volumes)
     totals, sums = np.zeros(count), np.zeros(count, np.float32)
-    seen, awake = np.empty(count + 1, np.int32), np.ones(count, np.bool_)
+    seen, awake = np.empty(count + 1, np.int32), np.full(count, True)
     for node in range(count):
         totals[groups[node]] += volumes[node]
-    for _ in range(passes):
+    for left in range(passes, 0, -1):
         for node in range(count):
             if not awake[node]:
                 continue
-            found, home, awake[node] = 0, groups[node], False
-            for link in range(starts[node], starts[node + 1]):
-                group, weight = groups[targets[link]], weights[link] * (targets[link] != node)
+            home, own, awake[node] = groups[node], np.float32(0), False
+            found = np.uint64(0)
+            for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                other, weight = np.uint32(targets[link]), weights[link]
+                group = np.uint32(groups[other])
+                if group == home:
+                    own += weight * np.float32(other != node)
+                    continue
                 seen[found] = group
-                found += (sums[group] == 0) & (weight > 0)
+                found += np.uint64((sums[group] == 0) & (weight > 0))
                 sums[group] += weight
-            totals[home] -= volumes[node]
             chance = resolution * volumes[node]
-            best, most = home, sums[home] * (1.0001 + loyalty) - chance * totals[home]
+            best, most = home, own * (1.0001 + loyalty) - chance * (totals[home] - volumes[node])
             for at in range(found):
-                group = seen[at]
+                group = np.uint32(seen[at])
                 gain, sums[group] = sums[group] - chance * totals[group], 0
-                if gain > most:
-                    best, most = group, gain
+                best, most = group if gain > most else best, max(gain, most)
+            if best == home:
+                continue
             groups[node] = best
+            totals[home] -= volumes[node]
             totals[best] += volumes[node]
-            if best != home:
-                for link in range(starts[node], starts[node + 1]):
-                    awake[targets[link]] |= groups[targets[link]] != best
+            for link in range(starts[node], starts[node + 1] if left > 1 else 0):
+                awake[targets[link]] |= groups[targets[link]] != best
     return groups
 
 
 @kernel
+def _members(groups: Array, ends: Array) -> Array:
+    """The nodes, sorted by group. Turns `ends`, the running count of members, into starts."""
+    members = np.empty(len(groups), np.int32)
+    for node in range(len(groups)):
+        ends[groups[node]] -= 1
+        members[ends[groups[node]]] = node
+    return members
+
+
+@kernel
 def _contract(
-    starts: Array, targets: Array, weights: Array, groups: Array, count: int
+    starts: Array,
+    targets: Array,
+    weights: Array,
+    groups: Array,
+    members: Array,
+    firsts: Array,
+    low: int,
+    high: int,
 ) -> tuple[Array, Array, Array]:
-    first, following = np.full(count, -1, np.int64), np.empty(len(groups), np.int64)
-    for node in range(len(groups) - 1, -1, -1):
-        following[node], first[groups[node]] = first[groups[node]], node
-    new_starts, slots = np.full(count + 1, 0, np.int64), np.full(count, -1, np.int64)
-    new_targets, new_weights = np.empty(len(targets), np.int32), np.empty(len(targets), np.float32)
-    end = 0
-    for group in range(count):
-        node, start = first[group], end
-        while node >= 0:
-            for link in range(starts[node], starts[node + 1]):
-                other = groups[targets[link]]
-                if slots[other] >= start:
-                    new_weights[slots[other]] += weights[link]
-                elif other != group:
-                    slots[other], new_targets[end], new_weights[end] = end, other, weights[link]
-                    end += 1
-            node = following[node]
-        new_starts[group + 1] = end
-    return new_starts, new_targets[:end], new_weights[:end]
+    """How many links each group from `low` to `high` has, and their targets and weights."""
+    sums, degrees = np.zeros(len(firsts), np.float32), np.empty(high - low, np.int32)
+    new_targets = np.empty(len(targets) + 1, np.int32)
+    new_weights, end = np.empty(len(targets), np.float32), np.uint64(0)
+    for group in range(low, high):
+        start = end
+        for at in range(firsts[group], firsts[group + 1]):
+            node = np.uint32(members[at])
+            # No branch here, so that the processor can fetch the next members' links meanwhile.
+            for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                other = np.uint32(groups[np.uint32(targets[link])])
+                new_targets[end] = other
+                end += np.uint64((sums[other] == 0) & (weights[link] > 0) & (other != group))
+                sums[other] += weights[link]
+        for link in range(start, end):
+            other = np.uint32(new_targets[link])
+            new_weights[link], sums[other] = sums[other], 0
+        sums[group], degrees[group - low] = 0, end - start
+    return degrees, new_targets[:end], new_weights[:end]
 
 
 @kernel

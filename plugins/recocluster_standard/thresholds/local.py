@@ -50,7 +50,7 @@ def _extents(distances: Array, rows: Array, deviations: float) -> tuple[Array, A
             if (
                 after > JUMP * before
                 and step > widest
-                and step * (end - rank) > GAP * (steps + 0.5)
+                and step * (end - rank) > GAP * (steps + 0.15)
             ):
                 widest, gap = step, rank
             steps += step

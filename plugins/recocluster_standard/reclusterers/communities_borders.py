@@ -1,0 +1,108 @@
+"""The borders between groups of items, and how clearly each divides its two sides."""
+
+import numpy as np
+
+from recocluster.plugin import Array
+from recocluster_standard.reclusterers.communities_links import Links
+from recocluster_standard.reclusterers.communities_pieces import numbered
+
+# What each sign adds to a border's separation. The weights are fitted to labelled sets.
+VALLEY = 0.64  # it is sparser than the core of its sparser side
+SLOPE = 0.27  # it is sparser than the core of its denser side
+SPARSE = 0.17  # it is sparser than the region as a whole
+NECK = 0.25  # it is lighter than a cut through evenly spread items of that dimension
+ONE_WAY = 0.49  # its links are not returned
+DIMENSION = 0.5  # in many dimensions, groups touch with no valley between them
+CROWDED = 0.9  # against, in many dimensions: it is denser than the region as a whole
+LEAK = 3.7  # against: neither side holds on to its own links
+OFFSET = -1.95
+
+CORE = 0.24  # a side's core is this many standard deviations denser than its mean
+LEAKY = 0.41  # the share of a community's weight that may leave it, as against chance
+RELIABLE = 3.6  # the weight of a border whose density is half trusted
+FAINT = 0.22  # weights below this are all as good as none
+
+
+class Borders:
+    """Sums over each group's items and each border's links, which add up as groups merge."""
+
+    def __init__(self, links: Links, groups: Array, settled: Array, volume: float) -> None:
+        """`volume` is that of the whole space. `settled` holds lasting labels, -1 for none."""
+        by_item = [None, links.volumes, links.lost, links.flatness]
+        by_item += [links.sparseness, links.sparseness**2]
+        self._groups = np.array([np.bincount(groups, values) for values in by_item], np.float64)
+        self.sizes, self._volumes, self._leaks = self._groups[:3]
+        self._volume = volume
+
+        cells = np.flatnonzero(groups[links.targets] != groups[:, None])
+        rows, others = cells // links.targets.shape[1], links.targets.ravel()[cells]
+        weights = links.weights.ravel()[cells].astype(np.float64)
+        by_link = [
+            weights,
+            weights * (settled[rows] == settled[others]) * (settled[rows] >= 0),
+            weights * (links.sparseness[rows] + links.sparseness[others]) / 2,
+            ~links.mutual.ravel()[cells],
+            np.ones(len(cells)),
+        ]
+        self._pool(np.array([groups[rows], groups[others]], np.int64), by_link)
+        self._leaks += np.bincount(self.ends.ravel(), np.tile(self._sums[0], 2), len(self.sizes))
+
+    def _pool(self, ends: Array, sums: Array | list[Array]) -> None:
+        """Keep one border for each pair of different groups."""
+        count = len(self.sizes)
+        keys = np.minimum(*ends) * count + np.maximum(*ends)
+        if count * count <= 4 * len(keys):  # few groups, so no need to sort
+            pairs, slots = np.flatnonzero(np.bincount(keys)), numbered(keys)
+        else:
+            pairs, slots = np.unique(keys, return_inverse=True)
+        ends = np.array(np.divmod(pairs, count))
+        apart = ends[0] != ends[1]
+        self.ends: Array = ends[:, apart]
+        self._sums: Array = np.array([np.bincount(slots, values) for values in sums])[:, apart]
+
+    def dissolve(self, borders: Array) -> None:
+        """Merge the second group of each of these borders into the first. They share no group."""
+        keep, gone = self.ends[:, borders]
+        self._groups[:, keep] += self._groups[:, gone]
+        self._groups[:, gone] = 0
+        self._leaks[keep] -= 2 * self._sums[0, borders]
+        names = np.arange(len(self.sizes))
+        names[gone] = keep
+        self._pool(names[self.ends], self._sums)
+
+    def shares(self) -> Array:
+        """Each group's share of the whole space."""
+        return np.asarray(self._volumes / self._volume)
+
+    def inner_share(self) -> Array:
+        """How much of each border runs through a lasting cluster."""
+        return np.asarray(self._sums[1] / self._sums[0])
+
+    def separation(self) -> Array:
+        """For each border, -1 or less where it is surely no divide, 1 or more where it surely is."""
+        weight, _, sparseness, one_way, links = self._sums
+        sizes, volumes, leaks, flatness, sums, squares = self._groups[:, self.ends]
+        flatness = flatness.sum(axis=0) / sizes.sum(axis=0) + 0.02
+        # Logs of density ratios: density goes as distance to the power of minus the dimension.
+        thinness = sparseness / weight / flatness
+        cores = sums / sizes - CORE * np.sqrt((squares / sizes - (sums / sizes) ** 2).clip(0))
+        drops = _damped(thinness - cores / flatness)
+        drops *= np.sqrt(weight / (weight + RELIABLE))
+        # A cut around n evenly spread items takes a share of their links that falls as n^(-1/d).
+        even_cut = volumes.min(axis=0) * (sizes.min(axis=0) / 4) ** -flatness
+        leak = (leaks / volumes / (1.001 - volumes / self._volume)).min(axis=0)
+        return np.asarray(
+            VALLEY * drops.min(axis=0)
+            + SLOPE * drops.max(axis=0)
+            + SPARSE * _damped(thinness)
+            + NECK * np.log(even_cut / (weight + FAINT))
+            + ONE_WAY * one_way / links
+            - DIMENSION * np.log(flatness)
+            - CROWDED * (-thinness).clip(0, 3) * (1 - 2.5 * flatness).clip(0)
+            - LEAK * (leak - LEAKY).clip(0)
+            + OFFSET
+        )
+
+
+def _damped(values: Array) -> Array:
+    return np.asarray(2 * np.tanh(values / 2))
