@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cloudpickle
-from distributed import Client, KilledWorker, wait
+from distributed import Client, KilledWorker
 
 from recocluster.errors import InputError, RecoclusterError
 
@@ -146,9 +146,8 @@ class Crew:
         for need in needs:
             if need not in seat.kept:
                 built = self._start(seat, _call, need.build, need.needs, need.arguments)
-                self._await(seat, lambda timeout, built=built: wait(built, timeout))
-                if built.status == "error":
-                    built.result()
+                if failure := self._await(seat, built.exception):
+                    raise failure
                 seat.kept[need] = built
         # As bytes, which Dask does not search for keys. Scattered, so the scheduler keeps no copy.
         here, parcel = [seat.worker], cloudpickle.dumps((function, arguments()))

@@ -10,7 +10,7 @@ from recocluster.clustering import answerable
 from recocluster.components import Distance, Items
 from recocluster.errors import ItemError, PluginError
 from recocluster.points import Array, Points, State, flatten, unflatten
-from recocluster.search import Minkowski, Nearest, NeighbourGraph, ScanIndex
+from recocluster.search import Links, Minkowski, Nearest, NeighbourGraph, ScanIndex
 
 ROUNDING = 1e-6  # the relative error that a distance may have
 
@@ -115,3 +115,15 @@ def own_lists(shard: NeighbourGraph) -> Nearest:
 def nearest(shard: NeighbourGraph, queries: Points, k: int, allowed: Array | None) -> Nearest:
     with answerable(shard.distance):
         return shard.nearest(queries, k, allowed)
+
+
+def within(shard: NeighbourGraph, queries: Points, radius: float, most: int) -> list[Links] | None:
+    """None if there are more than `most` pairs and the queries can be split."""
+    blocks = []
+    with answerable(shard.distance):
+        for links in shard.within(queries, radius):
+            blocks.append(links)
+            most -= len(links.rows)
+            if most < 0 and len(queries) > 1:
+                return None
+    return blocks

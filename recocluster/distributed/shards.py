@@ -10,7 +10,7 @@ from recocluster.distributed import jobs
 from recocluster.distributed.crew import Crew, Job, Kept
 from recocluster.kernels import spans
 from recocluster.points import Array, Points
-from recocluster.search import InvertedIndex, Minkowski, Nearest, NeighbourGraph, WalkIndex
+from recocluster.search import InvertedIndex, Links, Minkowski, Nearest, NeighbourGraph, WalkIndex
 from recocluster.search.cells import EXACT, CellIndex
 from recocluster.search.gaps import LINE, SUM, merge
 from recocluster.search.lists import empty_lists
@@ -19,6 +19,7 @@ LARGEST = 1 << 19  # rows in a shard
 PIVOTS = 12  # for each shard
 PART = 1 << 15  # queries in a job
 CELLS = 1 << 23  # distances to pivots in a job
+PAIRS = 1 << 22  # in one answer to `within`
 RECALL = 0.998  # what the choice of shards aims for, where the index is approximate anyway
 PROBES = 256  # queries that ask every shard, to measure that
 AS_IS = (SUM, LINE, 1.0)  # makes `merge` take distances for gaps
@@ -32,6 +33,8 @@ class Shards:
         index = graph.distance.index(graph.points)
         self.approximate = isinstance(index, CellIndex | WalkIndex) and graph.size > EXACT
         self.unlinked = 1.0 if isinstance(index, InvertedIndex) else np.inf  # and farther
+        metric = graph.distance.metric or isinstance(graph.distance, Minkowski)
+        self.sure_reach = 1.0 if metric else np.inf  # see `jobs.efforts`
         rows = graph.rows()
         count = min(len(crew) * -(-len(rows) // (len(crew) * LARGEST)), len(rows))
         pivots = self._pivots(rows, min(count * PIVOTS, len(rows)))
@@ -65,6 +68,24 @@ class Shards:
         self._look_abroad(queries, rows, homes, allowed, found)
         return found
 
+    def within(self, queries: Points, radius: float) -> Iterator[Links]:
+        def arguments(part: Array) -> tuple[Any, ...]:
+            return jobs.packed(queries[part]), radius, PAIRS
+
+        rows, radii = np.arange(len(queries)), np.full(len(queries), radius)
+        for route in self._routes(queries, rows, radii, self.sure_reach):
+            todo = self._parts(*route)
+            while todo:  # a round at a time, so that answers do not pile up
+                parts, todo = todo[: len(self.crew)], todo[len(self.crew) :]
+                answers = self.crew.run(
+                    Job(s, jobs.within, self.kept[s], partial(arguments, part)) for s, part in parts
+                )
+                for (shard, part), blocks in zip(parts, answers, strict=True):
+                    if blocks is None:
+                        todo += [(shard, half) for half in np.array_split(part, 2)]
+                    for asked, found, distances in blocks or ():
+                        yield Links(part[asked], self.members[shard][found], distances)
+
     def _look_abroad(
         self, queries: Points, rows: Array, homes: Array, allowed: Array | None, lists: Nearest
     ) -> None:
@@ -72,10 +93,17 @@ class Shards:
         rows, radii = rows[lists.distances[rows, -1] > 0], lists.distances[:, -1].copy()
         if len(self.kept) == 1 or not len(rows):
             return
-        distance = self.graph.distance
-        reach = 1.0 if distance.metric or isinstance(distance, Minkowski) else np.inf
+        reach = self.sure_reach
         if self.approximate:
             reach = min(reach, self._measured_reach(queries, rows, homes, allowed, lists))
+        for asking, shards in self._routes(queries, rows, radii, reach):
+            abroad = shards != homes[asking]
+            self._ask(queries, asking[abroad], shards[abroad], allowed, lists)
+
+    def _routes(
+        self, queries: Points, rows: Array, radii: Array, reach: float
+    ) -> Iterator[tuple[Array, Array]]:
+        """Blocks of queries, each beside a shard that it must ask."""
 
         def arguments(part: Array) -> tuple[Any, ...]:
             return jobs.packed(queries[part]), radii[part], self.atlas, reach
@@ -84,8 +112,18 @@ class Shards:
             routes = self._spread(jobs.route, rows[span], len(self.atlas.pivots), arguments)
             pairs = [(part[found[:, 0]], found[:, 1]) for part, found in routes]
             asking, shards = map(np.concatenate, zip(*pairs, strict=True))
-            abroad = shards != homes[asking]
-            self._ask(queries, asking[abroad], shards[abroad], allowed, lists)
+            yield asking, shards
+
+    def _parts(self, rows: Array, shards: Array) -> list[tuple[int, Array]]:
+        """Queries, each beside a shard, as a shard and its queries for each job."""
+        ends = np.cumsum(np.bincount(shards, minlength=len(self.kept)))
+        groups = np.split(rows[np.argsort(shards, kind="stable")], ends[:-1])
+        parts = [
+            (at.start, shard, group[at])
+            for shard, group in enumerate(groups)
+            for at in spans(len(group), PART)
+        ]
+        return [part[1:] for part in sorted(parts, key=lambda part: part[:2])]
 
     def _measured_reach(
         self, queries: Points, rows: Array, homes: Array, allowed: Array | None, lists: Nearest
@@ -111,9 +149,7 @@ class Shards:
             mask = None if allowed is None else allowed[self.members[shard]]
             return jobs.packed(queries[part]), k, mask
 
-        ends = np.cumsum(np.bincount(shards, minlength=len(self.kept)))
-        groups = np.split(rows[np.argsort(shards, kind="stable")], ends[:-1])
-        parts = [(s, group[at]) for s, group in enumerate(groups) for at in spans(len(group), PART)]
+        parts = self._parts(rows, shards)
         answers = self.crew.run(
             Job(s, jobs.nearest, self.kept[s], partial(arguments, s, part)) for s, part in parts
         )

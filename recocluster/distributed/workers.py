@@ -110,6 +110,8 @@ class ShardedIndex(Index):
         return self.local.nearest(graph, queries, k, allowed)
 
     def within(self, graph: NeighbourGraph, queries: Points, radius: float) -> Iterator[Links]:
+        if _worth_sending(len(queries), graph):
+            return self._sharded(linking=False).within(queries, radius)
         return self.local.within(graph, queries, radius)
 
     def state(self) -> State:
