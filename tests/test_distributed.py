@@ -249,8 +249,25 @@ def test_an_unusable_client_says_what_to_do(model, monkeypatch):
     assert len(model) == 0
 
 
+def test_a_cluster_that_stops_mid_run_writes_nothing(model, monkeypatch):
+    def stopping(self):
+        cluster.close()
+        link(self)
+
+    link = shards.Shards.link
+    monkeypatch.setattr(shards.Shards, "link", stopping)
+    with (
+        local_cluster(1) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        pytest.raises(recocluster.RecoclusterError, match="scheduler does not answer"),
+    ):
+        model.add(range(1000), blobs(1000, 3), client=client)
+    assert len(model) == 0
+    assert len(model.add(["a"], [[1.0]])) == 1
+
+
 def test_a_worker_killed_mid_run_changes_nothing(client, tmp_path, monkeypatch):
-    marker, search = tmp_path / "killed", jobs.nearest
+    marker = tmp_path / "killed"
 
     def fatal(*arguments):
         """The first worker to get here, with its shard built, dies without a word."""
@@ -266,7 +283,6 @@ def test_a_worker_killed_mid_run_changes_nothing(client, tmp_path, monkeypatch):
     with pair(tmp_path) as (here, there):
         monkeypatch.setattr(jobs, "nearest", fatal)
         placed = there.add(range(4000), x, client=client)
-        monkeypatch.setattr(jobs, "nearest", search)
         assert_same_places(here.add(range(4000), x), placed)
         assert_same_lists(here, there)
     client.wait_for_workers(2)

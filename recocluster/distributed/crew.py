@@ -113,6 +113,7 @@ class Crew:
             except (RecoclusterError, MemoryError):
                 raise
             except Exception as error:
+                self._workers()  # raises if the scheduler is the cause
                 raise RecoclusterError(
                     f"Dask could not run a job ({type(error).__name__}: {error}): the scheduler "
                     "and the workers need the same packages as this process"

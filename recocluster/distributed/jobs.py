@@ -11,6 +11,7 @@ from recocluster.components import Distance, Items
 from recocluster.errors import ItemError, PluginError
 from recocluster.points import Array, Points, State, flatten, unflatten
 from recocluster.search import Links, Minkowski, Nearest, NeighbourGraph, ScanIndex
+from recocluster.search.minkowski import NARROW
 
 ROUNDING = 1e-6  # the relative error that a distance may have
 
@@ -63,12 +64,27 @@ class Atlas(NamedTuple):
     lasts: Array
 
 
-def to_pivots(distance: Distance, points: Points, pivots: Points) -> Array:
+def to_pivots(distance: Distance, points: Any, pivots: Any) -> Array:
+    if isinstance(distance, Minkowski) and points.shape[1] > NARROW:
+        norm, curve, factor = distance.geometry
+        if norm == Minkowski.SQUARES and curve != Minkowski.ARC and len(pivots) > 64:
+            squares = _squares(points, pivots)
+            return factor * (np.sqrt(squares, out=squares) if curve == Minkowski.ROOT else squares)
     holder = NeighbourGraph(distance)
     holder.points, table = pivots, np.empty((len(points), len(pivots)))
     for part, columns, block in ScanIndex(distance).scan(holder, points, np.arange(len(pivots))):
         table[part, columns] = block
     return table
+
+
+def _squares(a: Array, b: Array) -> Array:
+    """Squared distances by one matrix product, centred so that little cancels."""
+    centre = b.mean(axis=0, dtype=np.float64)
+    a, b = a - centre, b - centre
+    squares = a @ (-2 * b.T)
+    squares += np.einsum("ij,ij->i", a, a)[:, None]
+    squares += np.einsum("ij,ij->i", b, b)
+    return np.maximum(squares, 0, out=squares)
 
 
 def nearest_pivots(distance: Distance, points: Points, pivots: Points) -> Array:

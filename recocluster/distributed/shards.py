@@ -14,11 +14,13 @@ from recocluster.search import InvertedIndex, Links, Minkowski, Nearest, Neighbo
 from recocluster.search.cells import EXACT, CellIndex
 from recocluster.search.gaps import LINE, SUM, merge
 from recocluster.search.lists import empty_lists
+from recocluster.search.partition import SAMPLE, Partition
 
 LARGEST = 1 << 19  # rows in a shard
 PIVOTS = 12  # for each shard
+CENTRES = 4096  # the most that are trained as pivots, unless the shards ask for more
 PART = 1 << 15  # queries in a job
-CELLS = 1 << 23  # distances to pivots in a job
+CELLS = 1 << 22  # distances to pivots in a job
 PAIRS = 1 << 22  # in one answer to `within`
 RECALL = 0.998  # what the choice of shards aims for, where the index is approximate anyway
 PROBES = 256  # queries that ask every shard, to measure that
@@ -165,15 +167,22 @@ class Shards:
                 merge(AS_IS, *lists, found[at, rank].astype(np.int64), *offers)
 
     def _pivots(self, rows: Array, count: int) -> Points:
-        """Random points, in an order that keeps near ones together."""
+        """Random points or trained centres, in an order that keeps near ones together."""
         from scipy.cluster.hierarchy import leaves_list, linkage
 
-        chosen = np.random.default_rng(0).choice(rows, count, replace=False)
-        if count > 2:
-            points = self.graph.points[chosen]
-            apart = jobs.to_pivots(self.graph.distance, points, points)[np.triu_indices(count, 1)]
-            chosen = chosen[leaves_list(linkage(apart.clip(max=1e200), "average"))]
-        return jobs.packed(self.graph.points[chosen])
+        distance, points, rng = self.graph.distance, self.graph.points, np.random.default_rng(0)
+        if self.approximate and isinstance(distance, Minkowski):
+            # In many dimensions, a group with no pivot of its own would scatter over all shards.
+            count = max(count, min(CENTRES, int(len(rows) ** 0.5)))
+            sample = points[rng.choice(rows, min(len(rows), SAMPLE * count), replace=False)]
+            trained = Partition.train(distance.geometry[0], sample, np.arange(len(sample)), count)
+            pivots = trained.cells.centres.astype(points.dtype)
+        else:
+            pivots = points[rng.choice(rows, count, replace=False)]
+        if len(pivots) > 2:
+            apart = jobs.to_pivots(distance, pivots, pivots)[np.triu_indices(len(pivots), 1)]
+            pivots = pivots[leaves_list(linkage(apart.clip(max=1e200), "average"))]
+        return jobs.packed(pivots)
 
     def _cells(self, points: Points, rows: Array, pivots: Points) -> Array:
         found = self._spread(
