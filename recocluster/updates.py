@@ -163,7 +163,7 @@ class Updates(Queries):
 def _admit(content: Space, items: Any) -> Any:
     """Bring items to the model's shape. The first batch decides it, and with it the distance."""
     record = content.record
-    takes_vectors = content.distance and content.distance.takes_vectors
+    takes_vectors = content.distance.takes_vectors if record.settings.distance else None
     items, shape = admit(items, record.shape, takes_vectors)
     if record.shape is None:
         settings = record.settings

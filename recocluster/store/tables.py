@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from recocluster.kernels import spans
 from recocluster.points import Array
 from recocluster.store.database import Database
 from recocluster.store.schema import PREFIXES
 
 LISTED = "(SELECT value FROM json_each(?))"
+GATHERED = 100_000  # rows in one aggregate, which is far quicker to fetch, and holds at most 1 GB
 
 
 class Head(NamedTuple):
@@ -66,16 +69,23 @@ class Tables:
 
     def roster(self, slots: Array | None = None) -> tuple[Array, list[str], Array]:
         """Slots, ids and clusters: of all items, or of those in these slots."""
-        sql = (
-            "SELECT group_concat(slot), json_group_array(id), group_concat(cluster) "
-            f"FROM {self.items}"
+        parts: list[tuple[Any, ...]]
+        if slots is None:
+            ((top,),) = self.db.execute(f"SELECT coalesce(max(slot), 0) + 1 FROM {self.items}")
+            parts = [
+                ("BETWEEN ? AND ?", span.start, span.stop - 1) for span in spans(top, GATHERED)
+            ]
+        else:
+            chunks = np.array_split(slots, len(slots) // GATHERED + 1)
+            parts = [(f"IN {LISTED}", json.dumps(chunk.tolist())) for chunk in chunks]
+        columns = "group_concat(slot), json_group_array(id), group_concat(cluster)"
+        sql = f"SELECT {columns} FROM {self.items}"
+        texts = [self.db.execute(f"{sql} WHERE slot {test}", *given)[0] for test, *given in parts]
+        found, clusters = (
+            np.concatenate([np.fromstring(row[at] or "", np.int64, sep=",") for row in texts])
+            for at in (0, 2)
         )
-        where = () if slots is None else (json.dumps(slots.tolist()),)
-        ((found, ids, clusters),) = self.db.execute(
-            f"{sql} WHERE slot IN {LISTED}" if where else sql, *where
-        )
-        found, clusters = (np.fromstring(t or "", np.int64, sep=",") for t in (found, clusters))
-        return found, json.loads(ids), clusters
+        return found, list(chain.from_iterable(json.loads(row[1]) for row in texts)), clusters
 
     def details(self, slots: Array) -> list[tuple[str, int, float, str | None]]:
         """Id, cluster, time and metadata of the items in these slots, in this order."""
