@@ -108,7 +108,7 @@ def test_reclustering_is_due_often_when_small_and_geometrically_when_large():
 def test_local_is_a_factor_times_the_mean_neighbour_distance():
     view = view_of(np.random.default_rng(0).normal(size=(200, 12)))
     lists, rows = view.graph.distances[:200], np.arange(200)
-    for deviations in (0, 3):
+    for deviations in (0, 4):
         local = component("threshold", "local", factor=2, deviations=deviations)
         expected = 2 * (lists.mean(1) + deviations * lists.std(1))
         assert np.isclose(local.radii(view, rows), expected).mean() > 0.98

@@ -149,3 +149,17 @@ def test_a_wanted_count_is_met_with_the_nearest_merged_first(model):
         assert found["bcubed_recall" if count <= 4 else "bcubed_precision"] == 1
     model.recluster(count=2)
     assert agreement(y // 2, model.labels(ids(240)))["ari"] == 1
+
+
+def test_tight_groups_keep_apart_beside_a_loose_one(model):
+    x, y = groups([100] * 6, 64, 1.4)
+    loose = 30 + 3 * np.random.default_rng(1).normal(size=(600, 64))
+    assert (
+        agreement(np.append(y, [6] * 600), streamed(model, np.vstack([x, loose]), 1200))["ari"]
+        > 0.95
+    )
+
+
+def test_heaps_of_copies_keep_apart(model):
+    x, y = groups([10, 10, 40], 4, 0)
+    assert agreement(y, streamed(model, x))["ari"] == 1

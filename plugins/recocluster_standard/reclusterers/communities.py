@@ -7,13 +7,7 @@ from recocluster_standard.reclusterers.communities_borders import Borders
 from recocluster_standard.reclusterers.communities_levels import between, delegates, near_duplicates
 from recocluster_standard.reclusterers.communities_links import Links, discounted, weigh
 from recocluster_standard.reclusterers.communities_merging import merged
-from recocluster_standard.reclusterers.communities_pieces import (
-    Network,
-    move,
-    numbered,
-    overlaps,
-    pieces,
-)
+from recocluster_standard.reclusterers.communities_pieces import Network, move, numbered, pieces
 
 RESOLUTIONS = (0.85, 0.7, 1.0)  # of modularity: the first, and two for second opinions
 POLISH = 0.25  # the resolution at which single items finally choose their side
@@ -21,8 +15,9 @@ POLISH = 0.25  # the resolution at which single items finally choose their side
 # Clusters that exist change only for a clear gain.
 ACROSS = 0.8  # a link between two of them keeps this share of its weight
 STAY = 0.3  # an item's own cluster pulls this much harder
+LOYALTY = 0.2  # a border through one of them is this much lower
 YOUNG = 500  # the size of a model whose clusters get half the loyalty
-PARTIAL = 4.0  # a region sees less than the whole does, so it is this much more loyal
+PARTIAL = 0.5  # the loyalty of a region, which sees less than the whole does
 CALM = 0.02  # a proposal that moves a larger share of the items gets second opinions,
 CHEAP = 20_000  # in regions up to this size
 
@@ -66,7 +61,7 @@ def _natural(
     volume = links.volumes.mean() * max(region.total, len(settled))
     lists = Network.of_lists(links.targets, discounted(links, settled, ACROSS))
     parts = numbered(pieces(lists, links.volumes, RESOLUTIONS[attempt] / volume)[links.twins])
-    clusters = merged(Borders(links, parts, settled, volume), parts, settled, loyalty)
+    clusters = merged(Borders(links, parts, settled, volume), loyalty)[parts]
     lists = Network.of_lists(links.targets, links.weights)
     move(*lists, links.volumes, clusters, POLISH / volume, STAY * (settled.max() >= 0), 2)
     return numbered(clusters[links.twins])
@@ -75,7 +70,7 @@ def _natural(
 def _steadiest(region: View, links: Links, settled: Array) -> Array:
     """The attempt that moves the fewest items: a change by chance seldom comes thrice."""
     size = len(settled)
-    loyalty = size / (size + YOUNG) if size >= region.total else PARTIAL
+    loyalty = LOYALTY * size / (size + YOUNG) if size >= region.total else PARTIAL
     best = _natural(region, links, settled, loyalty)
     for attempt in range(1, len(RESOLUTIONS)):
         if size > CHEAP or _moved(settled, best) <= CALM:
@@ -87,9 +82,13 @@ def _steadiest(region: View, links: Links, settled: Array) -> Array:
 
 def _moved(settled: Array, clusters: Array) -> float:
     """The share of settled items outside a pair of old and new that are each other's best match."""
-    *sides, shared = overlaps(settled, clusters)
-    matches = np.intersect1d(*(np.unique(side, return_index=True)[1] for side in sides))
-    return float(1 - shared[matches].sum() / shared.sum()) if len(shared) else 0.0
+    count, kept = int(clusters.max()) + 1, settled >= 0
+    if not kept.any():
+        return 0.0
+    pairs, shared = np.unique(settled[kept] * count + clusters[kept], return_counts=True)
+    order = np.argsort(-shared, kind="stable")
+    best = [np.unique(side, return_index=True)[1] for side in np.divmod(pairs[order], count)]
+    return float(1 - shared[order][np.intersect1d(best[0], best[1])].sum() / kept.sum())
 
 
 def _at_granularity(region: View, links: Links, clusters: Array) -> Array:

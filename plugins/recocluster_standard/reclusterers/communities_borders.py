@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from recocluster.plugin import Array
+from recocluster.plugin import Array, roots, unite
 from recocluster_standard.reclusterers.communities_links import Links
 from recocluster_standard.reclusterers.communities_pieces import numbered
 
 # What each sign adds to a border's separation. The weights are fitted to labelled sets.
-VALLEY = 0.64  # it is sparser than the core of its sparser side
-SLOPE = 0.27  # it is sparser than the core of its denser side
-SPARSE = 0.17  # it is sparser than the region as a whole
-NECK = 0.25  # it is lighter than a cut through evenly spread items of that dimension
-ONE_WAY = 0.49  # its links are not returned
-DIMENSION = 0.5  # in many dimensions, groups touch with no valley between them
-CROWDED = 0.9  # against, in many dimensions: it is denser than the region as a whole
-LEAK = 3.7  # against: neither side holds on to its own links
-OFFSET = -1.95
+VALLEY = 0.6  # it is sparser than the core of its sparser side
+SPARSE = 0.19  # it is sparser than the region as a whole
+NECK = 0.34  # it is lighter than a cut through evenly spread items of that dimension
+ONE_WAY = 0.23  # its links are not returned
+DIMENSION = 0.44  # in many dimensions, groups touch with no valley between them
+CROWDED = 1.2  # against, in many dimensions: it is busy, and denser than its surroundings
+LEAK = 4.4  # against: neither side holds on to its own links
+OFFSET = -2.0
 
-CORE = 0.24  # a side's core is this many standard deviations denser than its mean
+CORE = 0.55  # a side's core is this many standard deviations denser than its mean
 LEAKY = 0.41  # the share of a community's weight that may leave it, as against chance
-RELIABLE = 3.6  # the weight of a border whose density is half trusted
-FAINT = 0.22  # weights below this are all as good as none
+RELIABLE = 2.7  # the weight of a border whose density is half trusted
+BUSY = 0.1  # a border is busy from this share of the weight that chance would give it
+NOTHING = 0.01  # a border lighter than this is a gap
+FAINT = 0.2  # added to a border's weight, since thin lines have faint places by chance
 
 
 class Borders:
@@ -46,6 +47,13 @@ class Borders:
         ]
         self._pool(np.array([groups[rows], groups[others]], np.int64), by_link)
         self._leaks += np.bincount(self.ends.ravel(), np.tile(self._sums[0], 2), len(self.sizes))
+        parents = np.arange(len(self.sizes))
+        unite(parents, *self.ends[:, self._sums[0] > 1].copy())
+        islands = numbered(roots(parents))
+        # The mean sparseness of all that each group is connected to.
+        self._surroundings = (
+            np.bincount(islands, self._groups[4]) / np.bincount(islands, self.sizes)
+        )[islands]
 
     def _pool(self, ends: Array, sums: Array | list[Array]) -> None:
         """Keep one border for each pair of different groups."""
@@ -86,22 +94,24 @@ class Borders:
         # Logs of density ratios: density goes as distance to the power of minus the dimension.
         thinness = sparseness / weight / flatness
         cores = sums / sizes - CORE * np.sqrt((squares / sizes - (sums / sizes) ** 2).clip(0))
-        drops = _damped(thinness - cores / flatness)
-        drops *= np.sqrt(weight / (weight + RELIABLE))
+        drop = _damped(thinness - cores.max(axis=0) / flatness)
+        drop *= np.sqrt(weight / (weight + RELIABLE))
         # A cut around n evenly spread items takes a share of their links that falls as n^(-1/d).
         even_cut = volumes.min(axis=0) * (sizes.min(axis=0) / 4) ** -flatness
         leak = (leaks / volumes / (1.001 - volumes / self._volume)).min(axis=0)
-        return np.asarray(
-            VALLEY * drops.min(axis=0)
-            + SLOPE * drops.max(axis=0)
+        crowding = (self._surroundings[self.ends[0]] / flatness - thinness).clip(0, 3)
+        crowding *= (weight * self._volume / volumes.prod(axis=0) / BUSY).clip(max=1)
+        heights = (
+            VALLEY * drop
             + SPARSE * _damped(thinness)
             + NECK * np.log(even_cut / (weight + FAINT))
             + ONE_WAY * one_way / links
             - DIMENSION * np.log(flatness)
-            - CROWDED * (-thinness).clip(0, 3) * (1 - 2.5 * flatness).clip(0)
+            - CROWDED * crowding * (1 - 2.5 * flatness).clip(0)
             - LEAK * (leak - LEAKY).clip(0)
             + OFFSET
         )
+        return np.where(weight < NOTHING, np.inf, heights)
 
 
 def _damped(values: Array) -> Array:

@@ -56,14 +56,6 @@ def numbered(labels: Array) -> Array:
     return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
 
 
-def overlaps(labels: Array, groups: Array) -> tuple[Array, Array, Array]:
-    """Each label and group that share items, and how many, most first. Label -1 is none."""
-    count, kept = int(groups.max()) + 1, labels >= 0
-    pairs, shared = np.unique(labels[kept] * count + groups[kept], return_counts=True)
-    order = np.argsort(-shared, kind="stable")
-    return pairs[order] // count, pairs[order] % count, shared[order]
-
-
 def pieces(lists: Network, volumes: Array, resolution: float) -> Array:
     """The communities of items. One cheap pass over their own lists does the first contraction."""
     seeds = numbered(move(*lists, volumes, _alone(volumes), resolution, 0.0, 1))

@@ -20,7 +20,7 @@ class Local(ThresholdStrategy):
     name = "local"
 
     factor: float = Field(default=1.4, gt=0, allow_inf_nan=False)
-    deviations: float = Field(default=3.0, ge=0, allow_inf_nan=False)
+    deviations: float = Field(default=4.0, ge=0, allow_inf_nan=False)
 
     def radii(self, view: View, rows: Array) -> Array:
         rows, granularity = np.asarray(rows, np.int64), view.granularity
