@@ -245,7 +245,7 @@ def test_an_unusable_client_says_what_to_do(model, monkeypatch):
         refused(idle, "has no workers")
     refused(idle, "connect a new client")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    refused(idle, r"pip install 'recocluster\[dask\]'")
+    refused(idle, r"pip install 'dask\[distributed\]'")
     assert len(model) == 0
 
 

@@ -17,7 +17,7 @@ def _dask() -> Any:
         import distributed
     except ImportError as error:
         raise RecoclusterError(
-            "running on a cluster needs Dask: pip install 'recocluster[dask]'"
+            "running on a cluster needs Dask: pip install 'dask[distributed]'"
         ) from error
     return distributed
 
