@@ -58,7 +58,13 @@ class _Kernel:
         return self.dispatcher._numba_type_
 
     def __call__(self, *args: Any) -> Any:
-        return self.dispatcher(*args)
+        try:
+            return self.dispatcher(*args)
+        except SystemError as error:  # how numba reports Ctrl-C while it hands back a result
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
 
     def __reduce__(self) -> str:
         return self.function.__name__

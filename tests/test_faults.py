@@ -5,7 +5,9 @@ import os
 import random
 import resource
 import signal
+import sys
 import time
+import traceback
 
 import numpy as np
 import pytest
@@ -119,6 +121,7 @@ def kill_during(workload, model, start, sign, delay):
         except KeyboardInterrupt:
             os._exit(len(model.check()))  # the interrupted handle itself must be sound
         finally:
+            traceback.print_exc()
             os._exit(99)
     os.close(writer)
     with os.fdopen(reader, "rb", buffering=0) as acknowledgements:
@@ -148,6 +151,20 @@ def test_a_stopped_writer_loses_nothing(model, path, workload, sign, request, mo
             assert fresh.check() == model.check() == []
             assert fresh.export() == model.export()
     assert replay(model.changes())[0] == assignments(model)
+
+
+def test_ctrl_c_on_the_edge_of_a_transaction_leaves_none_open(model, path):
+    def interrupt_the_exit(frame, event, argument):
+        if frame.f_code.co_name == "__exit__" and frame.f_back.f_code.co_name == "remove":
+            raise KeyboardInterrupt
+
+    model.add(range(10), blobs(10))
+    sys.settrace(interrupt_the_exit)  # raising switches it off
+    with pytest.raises(KeyboardInterrupt) as kept:
+        model.remove([1])
+    model.remove([2])
+    with recocluster.open(path) as other:
+        assert kept.traceback and 1 in other and 1 in model and 2 not in other
 
 
 def test_a_full_disk_loses_nothing(model, path):
