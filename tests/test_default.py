@@ -106,7 +106,7 @@ def test_scale_and_shift_change_nothing(tmp_path, scale, shift):
 
 
 def test_few_items_move_as_more_arrive(model):
-    x, _ = shuffled(*groups([200] * 10, 16, 0.8))
+    x, _ = shuffled(*groups([200] * 10, 16, 0.6))
     before = streamed(model, x[:1600])
     assert np.mean(streamed(model, x)[:1600] != before) < 0.03
 

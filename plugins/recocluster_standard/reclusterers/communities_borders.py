@@ -11,15 +11,15 @@ VALLEY = 0.6  # it is sparser than the core of its sparser side
 SPARSE = 0.19  # it is sparser than the region as a whole
 NECK = 0.34  # it is lighter than a cut through evenly spread items of that dimension
 ONE_WAY = 0.23  # its links are not returned
-DIMENSION = 0.44  # in many dimensions, groups touch with no valley between them
-CROWDED = 1.2  # against, in many dimensions: it is busy, and denser than its surroundings
+DIMENSION = 0.5  # in many dimensions, groups touch with no valley between them
+CROWDED = 1.0  # against, in many dimensions: it is busy, and denser than its surroundings
 LEAK = 4.4  # against: neither side holds on to its own links
-OFFSET = -2.0
+OFFSET = -2.04
 
 CORE = 0.55  # a side's core is this many standard deviations denser than its mean
 LEAKY = 0.41  # the share of a community's weight that may leave it, as against chance
 RELIABLE = 2.7  # the weight of a border whose density is half trusted
-BUSY = 0.1  # a border is busy from this share of the weight that chance would give it
+BUSY = 0.2  # a border is busy from this share of the weight that chance would give it
 NOTHING = 0.01  # a border lighter than this is a gap
 FAINT = 0.2  # added to a border's weight, since thin lines have faint places by chance
 
@@ -87,7 +87,7 @@ class Borders:
         return np.asarray(self._sums[1] / self._sums[0])
 
     def separation(self) -> Array:
-        """For each border, -1 or less where it is surely no divide, 1 or more where it surely is."""
+        """For each border: -1 or less where it is surely no divide, 1 or more where it is."""
         weight, _, sparseness, one_way, links = self._sums
         sizes, volumes, leaks, flatness, sums, squares = self._groups[:, self.ends]
         flatness = flatness.sum(axis=0) / sizes.sum(axis=0) + 0.02

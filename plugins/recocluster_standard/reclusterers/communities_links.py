@@ -12,7 +12,7 @@ BLOCK = 16384
 
 
 class Links(NamedTuple):
-    """A region's links, an item to a row. One that leaves the region or does not count points home."""
+    """A region's links, an item to a row. One that leaves it or does not count points home."""
 
     targets: Array  # int32
     weights: Array  # float32
@@ -71,7 +71,7 @@ def discounted(links: Links, labels: Array, share: float) -> Array:
 
 
 def joined(size: int, rows: Array, neighbours: Array, chosen: Array) -> Array:
-    """For each of `size` items, the first that the chosen cells of these rows' lists connect it to."""
+    """For each item, the first that the chosen cells of these rows' lists connect it to."""
     parents = np.arange(size)
     at, rank = np.nonzero(chosen & (neighbours >= 0))
     if not len(at):
