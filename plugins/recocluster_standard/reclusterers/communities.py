@@ -17,7 +17,7 @@ ACROSS = 0.8  # a link between two of them keeps this share of its weight
 STAY = 0.3  # an item's own cluster pulls this much harder
 LOYALTY = 0.2  # a border through one of them is this much lower
 YOUNG = 500  # the size of a model whose clusters get half the loyalty
-PARTIAL = 0.5  # the loyalty of a region, which sees less than the whole does
+PARTIAL = 0.35  # a region sees less than the whole, so it needs this margin to split or merge
 CALM = 0.02  # a proposal that moves a larger share of the items gets second opinions,
 CHEAP = 20_000  # in regions up to this size
 
@@ -61,7 +61,8 @@ def _natural(
     volume = links.volumes.mean() * max(region.total, len(settled))
     lists = Network.of_lists(links.targets, discounted(links, settled, ACROSS))
     parts = numbered(pieces(lists, links.volumes, RESOLUTIONS[attempt] / volume)[links.twins])
-    clusters = merged(Borders(links, parts, settled, volume), loyalty)[parts]
+    caution = PARTIAL if len(settled) < region.total and settled.max() >= 0 else 0.0
+    clusters = merged(Borders(links, parts, settled, volume), loyalty, caution)[parts]
     lists = Network.of_lists(links.targets, links.weights)
     move(*lists, links.volumes, clusters, POLISH / volume, STAY * (settled.max() >= 0), 2)
     return numbered(clusters[links.twins])

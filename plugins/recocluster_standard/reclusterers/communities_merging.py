@@ -20,11 +20,14 @@ class _Round(NamedTuple):
     sizes: Array
 
 
-def merged(borders: Borders, loyalty: float) -> Array:
-    """Each piece's cluster. A border through a lasting cluster is lower by `loyalty`."""
+def merged(borders: Borders, loyalty: float, caution: float) -> Array:
+    """Each piece's cluster.
+
+    A border through a lasting cluster is lower by `loyalty`, and any other higher by `caution`.
+    """
     rounds = []
     while borders.ends.size:
-        heights = borders.separation() - loyalty * borders.inner_share()
+        heights = borders.separation() + caution - (caution + loyalty) * borders.inner_share()
         chosen = _lowest_at_both_ends(borders.ends, heights)
         if not len(chosen):
             break
