@@ -90,10 +90,10 @@ def as_seconds(at: Any) -> float:
     raise InputError(f"the time {at!r} is neither epoch seconds nor a datetime")
 
 
-def as_times(at: Any, count: int) -> list[float]:
+def as_times(at: Any, count: int) -> list[float] | float:
     """One time for all (now, if None), or one each."""
     if at is None or isinstance(at, str) or not np.iterable(at):
-        return [time.time() if at is None else as_seconds(at)] * count
+        return time.time() if at is None else as_seconds(at)
     times = _one_each(list(at) if isinstance(at, np.ndarray) else as_list(at, "at"), count, "times")
     return each(as_seconds, times)
 

@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     rows: Array
     ids: list[str]
     is_known: Array
-    at: Sequence[float]
+    at: Sequence[float] | float
     meta: Sequence[str | None] | None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recocluster.arguments import as_times, naming
+from recocluster.arguments import naming
 from recocluster.clustering import Clustering, answerable
 from recocluster.commit import Batch, commit, restate
 from recocluster.components import UNPLACED
@@ -34,8 +34,8 @@ def upsert(
     space: Space,
     ids: list[str],
     items: Any,
+    at: Sequence[float] | float,
     meta: Sequence[str | None] | None = None,
-    at: Sequence[float] | None = None,
 ) -> Placed:
     """Add or update distinct ids. An item that is given again unchanged stays where it is."""
     roster = space.roster
@@ -70,7 +70,7 @@ def upsert(
         distances[kept] = work.graph.distances[rows[kept], 0]
 
     first_new = space.head.next_cluster
-    commit(space, work, written, Batch(rows, ids, is_known, at or as_times(None, len(ids)), meta))
+    commit(space, work, written, Batch(rows, ids, is_known, at, meta))
     clusters = roster.labels[rows]
     return Placed(ids, clusters, clusters >= first_new, distances)
 

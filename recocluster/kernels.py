@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from numbers import Number
@@ -92,12 +93,12 @@ def inlined(function: F) -> F:
     return cast(F, _Kernel(cast(FunctionType, function), inline=True))
 
 
-_worker = threading.local()
+_thread = threading.local()
 
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(CORES, "recocluster", lambda: setattr(_worker, "inside", True))
+    return ThreadPoolExecutor(CORES - 1, "recocluster")
 
 
 if hasattr(os, "register_at_fork"):
@@ -105,16 +106,33 @@ if hasattr(os, "register_at_fork"):
 
 
 def parallel(job: Callable[[T], R], parts: Iterable[T]) -> list[R]:
-    """`job` of each part, in order, on all cores. A single part runs on the calling thread."""
-    parts = list(parts)
-    if len(parts) < 2 or CORES == 1 or hasattr(_worker, "inside"):
-        return [job(part) for part in parts]
-    futures = [_pool().submit(job, part) for part in parts]
+    """`job` of each part, in order, on all cores. The calling thread works too."""
+    todo = deque(enumerate(parts))
+    if len(todo) < 2 or CORES == 1 or getattr(_thread, "working", False):
+        return [job(part) for _, part in todo]
+    results: list[Any] = [None] * len(todo)
+
+    def work() -> None:
+        try:
+            _thread.working = True
+            while True:
+                try:
+                    at, part = todo.popleft()
+                except IndexError:
+                    return
+                results[at] = job(part)
+        finally:
+            _thread.working = False
+            todo.clear()
+
+    helpers = [_pool().submit(work) for _ in range(min(CORES, len(todo)) - 1)]
     try:
-        return [future.result() for future in futures]
-    except BaseException:
-        wait([future for future in futures if not future.cancel()])
-        raise
+        work()
+    finally:
+        started = wait([helper for helper in helpers if not helper.cancel()]).done
+    for helper in started:
+        helper.result()
+    return results
 
 
 def spans(count: int, size: int) -> list[slice]:

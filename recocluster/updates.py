@@ -57,7 +57,7 @@ class Updates(Queries):
             with self._writing():
                 content = self._space("content")
                 with working(content, client):
-                    placed = engine.upsert(content, ids, _admit(content, items), meta, at)
+                    placed = engine.upsert(content, ids, _admit(content, items), at, meta)
                 self._added(ids)
                 return placed
 

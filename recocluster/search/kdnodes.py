@@ -22,7 +22,7 @@ class Tree(NamedTuple):
     nodes: Array  # int32
     boxes: Array  # by node: the low corner, the high corner, the widest last gap in a list below
     members: Array  # int32 (bucket, ROOM)
-    coordinates: Array  # (bucket, axis, ROOM)
+    coordinates: Array  # (bucket, axis, ROOM); after the axes, the last gap in each member's list
     leaves: Array  # int32 by row
     used: Array  # how many NODES and BUCKETS
 
@@ -56,7 +56,8 @@ def build(
                 members[bucket, i], leaves[rows[start + i]] = rows[start + i], node
                 for axis in range(width):
                     coordinates[bucket, axis, i] = part[i, axis]
-            refresh(nodes, boxes, members, geometry, distances, node)
+                coordinates[bucket, width, i] = to_gap(geometry, distances[rows[start + i], -1])
+            _refresh(nodes, boxes, coordinates, node, True)
             continue
         buckets, child = (count + FILL - 1) // FILL, used[NODES]
         half = count * (buckets // 2) // buckets
@@ -89,20 +90,20 @@ def _select(points: Array, rows: Array, axis: int, rank: int) -> None:
         low, high = i if rank > j else low, j if rank < i else high
 
 
-@kernel
-def refresh(
-    nodes: Array, boxes: Array, members: Array, geometry: Geometry, distances: Array, node: int
-) -> None:
-    """Bring the reach of a leaf and of its ancestors up to date with the graph's lists."""
+@inlined
+def _refresh(nodes: Array, boxes: Array, coordinates: Array, node: int, new: bool) -> None:
+    """Bring the reach of a leaf and of its ancestors up to date with that of its members."""
     reach, bucket = 0.0, ~nodes[node, CHILD]
     for i in range(nodes[node, COUNT]):
-        last = distances[members[bucket, i], -1]
+        last = coordinates[bucket, -1, i]
         reach = last if last > reach else reach
-    boxes[node, -1] = to_gap(geometry, reach)
-    while node:
+    while new or boxes[node, -1] != reach:
+        boxes[node, -1] = reach
+        if not node:
+            break
         node = nodes[node, PARENT]
         left, right = boxes[nodes[node, CHILD], -1], boxes[nodes[node, CHILD] + 1, -1]
-        boxes[node, -1] = left if left > right else right
+        reach = left if left > right else right
 
 
 @kernel
@@ -130,6 +131,7 @@ def insert(tree: Tree, geometry: Geometry, distances: Array, points: Array, rows
         members[~child, count - 1], leaves[rows[i]] = rows[i], node
         for axis in range(width):
             coordinates[~child, axis, count - 1] = points[i, axis]
+        coordinates[~child, width, count - 1] = 0.0  # until its own list is announced
         if tipped >= 0 or count == ROOM:
             top = tipped if tipped >= 0 else node
             if used[BUCKETS] + nodes[top, COUNT] // FILL + 1 > len(members):
@@ -244,15 +246,22 @@ def nearest(
                     bound = found[i, -1]
 
 
-@kernel
+@inlined
 def _reached(
-    nodes: Array, boxes: Array, norm: int, queries: Array, i: int, limit: float, todo: Array
+    nodes: Array,
+    boxes: Array,
+    top: int,
+    norm: int,
+    queries: Array,
+    i: int,
+    limit: float,
+    todo: Array,
 ) -> int:
     """List the leaves up to `limit` away, or if that is negative, within their own reach.
 
     They go to `todo` from DEPTH on; returns where they end.
     """
-    todo[0], depth, end = 0, 1, DEPTH
+    todo[0], depth, end = top, 1, DEPTH
     while depth:
         depth -= 1
         node = todo[depth]
@@ -269,26 +278,37 @@ def _reached(
 
 
 @kernel
-def announce(
-    tree: Tree, geometry: Geometry, points: Array, rows: Array, neighbours: Array, distances: Array
-) -> None:
-    """Enter these rows, whose own lists are complete, in every list that they belong in."""
-    nodes, boxes, members, coordinates, leaves, used = tree
+def note_reaches(tree: Tree, geometry: Geometry, rows: Array, distances: Array) -> None:
+    """These rows' lists are complete."""
+    nodes, boxes, members, coordinates, leaves, _ = tree
     for row in rows:
-        refresh(nodes, boxes, members, geometry, distances, np.int64(leaves[row]))  # type: ignore[arg-type]
+        node, slot = np.int64(leaves[row]), 0
+        while members[~nodes[node, CHILD], slot] != row:
+            slot += 1
+        coordinates[~nodes[node, CHILD], -1, slot] = to_gap(geometry, distances[row, -1])
+        _refresh(nodes, boxes, coordinates, node, False)  # type: ignore[arg-type]
+
+
+@kernel
+def announce(
+    tree: Tree, geometry: Geometry, top: int, points: Array, rows: Array, lists: tuple[Array, Array]
+) -> None:
+    """Enter these rows in every list below the node `top` that they belong in."""
+    (nodes, boxes, members, coordinates, _, used), (neighbours, distances) = tree, lists
     todo, gaps = np.empty(DEPTH + used[BUCKETS], np.int64), np.empty(ROOM)
     for i in range(len(points)):
-        for at in range(DEPTH, _reached(nodes, boxes, geometry[0], points, i, -1.0, todo)):
+        for at in range(DEPTH, _reached(nodes, boxes, top, geometry[0], points, i, -1.0, todo)):
             node, changed = todo[at], False
             bucket = ~nodes[node, CHILD]
             _leaf_gaps(geometry[0], coordinates, bucket, points, i, gaps)
             for slot in range(nodes[node, COUNT]):
                 other = np.int64(members[bucket, slot])
-                if gaps[slot] < boxes[node, -1] and other != rows[i]:
-                    distance = to_distance(geometry, gaps[slot])
-                    changed |= offer(neighbours, distances, other, np.int32(rows[i]), distance)  # type: ignore[arg-type]
+                if gaps[slot] < coordinates[bucket, -1, slot] and other != rows[i]:
+                    distance, changed = to_distance(geometry, gaps[slot]), True
+                    offer(neighbours, distances, other, np.int32(rows[i]), distance)  # type: ignore[arg-type]
+                    coordinates[bucket, -1, slot] = to_gap(geometry, distances[other, -1])
             if changed:
-                refresh(nodes, boxes, members, geometry, distances, node)
+                _refresh(nodes, boxes, coordinates, node, False)
 
 
 @kernel
@@ -299,7 +319,7 @@ def within(
     nodes, boxes, members, coordinates, _, used = tree
     todo, gaps, count = np.empty(DEPTH + used[BUCKETS], np.int64), np.empty(ROOM), 0
     while first < len(queries) and count < enough:
-        for at in range(DEPTH, _reached(nodes, boxes, norm, queries, first, limit, todo)):
+        for at in range(DEPTH, _reached(nodes, boxes, 0, norm, queries, first, limit, todo)):
             bucket = ~nodes[todo[at], CHILD]
             _leaf_gaps(norm, coordinates, bucket, queries, first, gaps)
             for slot in range(nodes[todo[at], COUNT]):

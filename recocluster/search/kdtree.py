@@ -10,7 +10,7 @@ from recocluster.points import Array, State, grown
 from recocluster.search import kdnodes
 from recocluster.search.gaps import merge, to_gap
 from recocluster.search.index import ENOUGH, Index, Links, Nearest
-from recocluster.search.kdnodes import BUCKETS, COUNT, FILL, NODES, PARENT, ROOM, Tree
+from recocluster.search.kdnodes import BUCKETS, CHILD, COUNT, FILL, NODES, PARENT, ROOM, Tree
 from recocluster.search.lists import empty_lists
 
 if TYPE_CHECKING:
@@ -55,7 +55,20 @@ class KdTreeIndex(Index):
             rows = rows[np.argsort(self.tree.leaves[rows], kind="stable")]
             points = _floats(graph.points[rows])
         self._search(points, rows, graph.alive, rows, *lists)
-        kdnodes.announce(self.tree, self.geometry, points[:0] if everyone else points, rows, *lists)
+        kdnodes.note_reaches(self.tree, self.geometry, rows, graph.distances)
+        if not everyone:
+            self._announce(points, rows, lists)
+
+    def _announce(self, points: Array, rows: Array, lists: tuple[Array, Array]) -> None:
+        """The root's two halves share no list. Both write its reach, which is never read."""
+        child = int(self.tree.nodes[0, CHILD])
+        tops = [0] if child < 0 else [child, child + 1]
+
+        def job(part: slice) -> None:
+            for top in tops[part]:
+                kdnodes.announce(self.tree, self.geometry, top, points, rows, lists)
+
+        parallel(job, spans(len(tops), 1 if len(rows) > 100 else 2))
 
     def nearest(
         self, graph: "NeighbourGraph", queries: Any, k: int, allowed: Array | None
@@ -80,6 +93,7 @@ class KdTreeIndex(Index):
             "nodes": tree.nodes[:nodes],
             "boxes": tree.boxes[:nodes],
             "members": tree.members[: tree.used[BUCKETS]],
+            "reaches": tree.coordinates[: tree.used[BUCKETS], -1],
             "leaves": tree.leaves,
             "counts": np.array([len(tree.members), self.removed]),
         }
@@ -92,7 +106,8 @@ class KdTreeIndex(Index):
         tree.members[: len(members)], tree.used[:] = members, (len(nodes), len(members))
         if graph.size:  # spare slots may name rows that the table no longer has
             points = graph.points.take(members, axis=0, mode="clip")
-            tree.coordinates[: len(members)] = points.transpose(0, 2, 1)
+            tree.coordinates[: len(members), :-1] = points.transpose(0, 2, 1)
+            tree.coordinates[: len(members), -1] = state["reaches"]
 
     def _search(
         self, points: Array, own: Array, allowed: Array, owners: Array, *lists: Array
@@ -119,7 +134,7 @@ def _empty(graph: "NeighbourGraph", buckets: int) -> Tree:
         nodes,
         np.zeros((2 * buckets, 2 * width + 1)),
         np.zeros((buckets, ROOM), np.int32),
-        np.zeros((buckets, width, ROOM)),
+        np.zeros((buckets, width + 1, ROOM)),
         np.zeros(len(graph.alive), np.int32),
         np.array([1, 0]),
     )

@@ -91,7 +91,7 @@ class Observing(Inspection):
             raise InputError(f"there are {len(users)} users but {len(items)} items")
         try:
             weights = as_weights(weights, len(users), scale)
-            at = np.array(as_times(at, len(users)), float)
+            at = np.full(len(users), as_times(at, len(users)), float)
         except ItemError as error:
             user, item = users[error.position], items[error.position]
             raise InputError(f"user {user!r}, item {item!r}: {error.cause}") from None
@@ -131,7 +131,7 @@ class Observing(Inspection):
                 restate(space)
             numbers = numbers[liked]
             at = side.timelines.latest(numbers).tolist()
-            engine.upsert(space, side.ids[numbers].tolist(), points[liked], at=at)
+            engine.upsert(space, side.ids[numbers].tolist(), points[liked], at)
 
     def segment(self) -> None:
         """Cluster the users, from now on. The first call with `space="users"` does it too."""

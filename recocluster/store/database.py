@@ -1,12 +1,13 @@
 """One handle's connection: transactions, turns between writers, forks and copies."""
 
+import functools
 import os
 import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain
+from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -75,7 +76,7 @@ class Database:
             connection.executescript(
                 "PRAGMA trusted_schema = OFF; PRAGMA synchronous = FULL;"
                 "PRAGMA secure_delete = OFF; PRAGMA cache_size = -65536;"
-                "PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 2000"
+                "PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 4000"
             )
         except BaseException:
             connection.close()
@@ -92,16 +93,18 @@ class Database:
         """All the rows of a statement, so that no half-read cursor pins the WAL."""
         return self.connection.execute(sql, parameters).fetchall()
 
-    def insert(self, head: str, columns: Sequence[Sequence[Any]], tail: str = "") -> None:
-        """`head VALUES ... tail` for equally long columns, many rows to a statement."""
-        width, cells = len(columns), list(chain.from_iterable(zip(*columns, strict=True)))
-        row, step = f"({','.join('?' * width)})", width * ROWS_PER_INSERT
-        whole = len(cells) - len(cells) % step
-        if whole:
-            sql = f"{head} VALUES {','.join([row] * ROWS_PER_INSERT)} {tail}"
-            self.connection.executemany(sql, (cells[i : i + step] for i in range(0, whole, step)))
-        rest = (cells[i : i + width] for i in range(whole, len(cells), width))
-        self.connection.executemany(f"{head} VALUES {row} {tail}", rest)
+    def insert(self, head: str, columns: Sequence[Any], tail: str = "") -> None:
+        """`head VALUES ... tail` for equally long columns, many rows to a statement.
+
+        Binding is most of the cost, so a column that is one number, or a range, is bound once.
+        """
+        count = max(len(column) for column in columns if not isinstance(column, float))
+        whole = count - count % ROWS_PER_INSERT
+        kinds = tuple(map(type, columns))
+        for start, stop, step in ((0, whole, ROWS_PER_INSERT), (whole, count, 1)):
+            if start < stop:
+                sql = f"{head} VALUES {_placeholders(kinds, step)} {tail}"
+                self.connection.executemany(sql, _bindings(columns, start, stop, step))
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -226,6 +229,31 @@ class Database:
         with self.mutex:
             self.closed = True
             self._disconnect()
+
+
+@functools.cache
+def _placeholders(kinds: tuple[type, ...], count: int) -> str:
+    """Parameters are numbered column by column."""
+    cells, first = [], 1
+    for kind in kinds:
+        if kind in (float, range):
+            cells.append([f"?{first} + {row * (kind is range)}" for row in range(count)])
+        else:
+            cells.append([f"?{first + row}" for row in range(count)])
+        first += 1 if kind in (float, range) else count
+    return ",".join(f"({','.join(row)})" for row in zip(*cells, strict=True))
+
+
+def _bindings(columns: Sequence[Any], start: int, stop: int, step: int) -> Iterator[Any]:
+    if step == 1:
+        parts = (repeat(c) if type(c) is float else c[start:stop] for c in columns)
+        yield from zip(*parts, strict=False)
+        return
+    for at in range(start, stop, step):
+        cells: list[Any] = []
+        for c in columns:
+            cells += [c] if type(c) is float else [c[at]] if type(c) is range else c[at : at + step]
+        yield cells
 
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()

@@ -106,10 +106,12 @@ class Tables:
         slots: Array,
         ids: Sequence[str],
         clusters: Array,
-        at: Sequence[float],
+        at: Sequence[float] | float,
         meta: Sequence[str | None] | None,
     ) -> None:
-        columns = [slots.tolist(), ids, clusters.tolist(), at, *([meta] if meta else [])]
+        in_a_run = len(slots) > 1 and bool((np.diff(slots) == 1).all())
+        numbers = range(slots[0], slots[-1] + 1) if in_a_run else slots.tolist()
+        columns = [numbers, ids, clusters.tolist(), at, *([meta] if meta else [])]
         self.db.insert(
             f"INSERT INTO {self.items} (slot, id, cluster, at{', meta' if meta else ''})",
             columns,

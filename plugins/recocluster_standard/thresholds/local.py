@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from recocluster.plugin import Array, ThresholdStrategy, View, kernel
+from recocluster.plugin import Array, ThresholdStrategy, View, kernel, parallel, spans
 
 # A gap in a list is a step this many times the usual one, which evenly spread items seldom make,
 GAP = 8.0
@@ -24,7 +24,11 @@ class Local(ThresholdStrategy):
 
     def radii(self, view: View, rows: Array) -> Array:
         rows, granularity = np.asarray(rows, np.int64), view.granularity
-        near, whole = _extents(view.graph.distances, rows, self.deviations)
+        near, whole, lists = np.zeros(len(rows)), np.zeros(len(rows)), view.graph.distances
+        parallel(
+            lambda part: _extents(lists, rows[part], self.deviations, near[part], whole[part]),
+            spans(len(rows), 4096),
+        )
         if granularity > 0:
             near = np.minimum(near, whole * 5.0 ** -(granularity**2))
         elif granularity < 0:
@@ -33,9 +37,8 @@ class Local(ThresholdStrategy):
 
 
 @kernel
-def _extents(distances: Array, rows: Array, deviations: float) -> tuple[Array, Array]:
+def _extents(distances: Array, rows: Array, deviations: float, near: Array, whole: Array) -> None:
     """Mean plus deviations of each list: up to its widest gap, and the greater of that and all."""
-    near, whole = np.zeros(len(rows)), np.zeros(len(rows))
     for i in range(len(rows)):
         row, start, end = rows[i], 0, distances.shape[1]
         while end and distances[row, end - 1] == np.inf:
@@ -44,7 +47,10 @@ def _extents(distances: Array, rows: Array, deviations: float) -> tuple[Array, A
             start += 1
         # With even spread in any dimension, rank x relative step has one mean at every rank.
         steps, widest, gap = 0.0, 0.0, end
-        for rank in range(end - 1, start, -1):
+        jumps = 0
+        for rank in range(start + 1, end):
+            jumps += distances[row, rank] > JUMP * distances[row, rank - 1]
+        for rank in range(end - 1, start if jumps else end, -1):
             before, after = distances[row, rank - 1], distances[row, rank]
             step = (rank - start) * (after / before - 1)
             if (
@@ -64,4 +70,3 @@ def _extents(distances: Array, rows: Array, deviations: float) -> tuple[Array, A
                 whole[i] = max(near[i], (mean + deviations * deviation) * distances[row, end - 1])
                 if rank + 1 == gap:
                     near[i] = whole[i]
-    return near, whole
