@@ -83,7 +83,7 @@ class Distance(Component):
 
     def outgrown(self, arriving: Items, fitted_on: int, written_since: int) -> bool:
         """Whether to fit again now. `written_since` counts the `arriving` items too."""
-        return 2 * written_since >= fitted_on
+        return written_since >= (fitted_on / 2 if fitted_on < 5000 else fitted_on)
 
     def coordinates(self, points: Any) -> Array | None:
         """Rows whose means and Euclidean distances make sense (NaN = missing), if there are any."""

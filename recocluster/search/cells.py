@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 EXACT = 4096  # up to this many points stay in one cell
 RECALL = 0.98  # the aim on the sample, which leaves room for its error and for drift
+LARGE, LARGE_RECALL = 300_000, 0.97  # from this size on, the last point costs a third of the search
 PROBES = 192  # the size of that sample
 PART = 2048  # queries in one kernel call
 AROUND = 8  # centres shortlisted around a cell, for each that a query may read
@@ -178,8 +179,9 @@ class CellIndex(Index):
         needed, ranked = gaps[at, targets], np.sort(gaps, axis=1)[at]
         slacks = (needed - ranked[:, 0]) / (ranked[:, 1] + 1e-300)
         ranks = (ranked <= needed[:, None]).sum(axis=1)
-        most = int(np.quantile(ranks, 1 - (1 - RECALL) / 4)) + 2
-        slack = max(float(np.quantile(slacks, 1 - (1 - RECALL) * 0.9)), 0.02)
+        missed = 1 - (RECALL if self.partition.cells.counts.sum() < LARGE else LARGE_RECALL)
+        most = int(np.quantile(ranks, 1 - missed / 4)) + 2
+        slack = max(float(np.quantile(slacks, 1 - missed * 0.9)), 0.02)
         return Effort(slack, min(most, len(centres)))
 
     def _by_cell(self, rows: Array) -> Array:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 PART = 64  # queries in one kernel call
 ROUND = 8 * PART  # queries between two updates of the graph's lists
-WORK = 6 * 10**8  # postings that linking all of a small graph may read
+WORK = 3 * 10**8  # postings that linking all of a small graph may read
 LEAST_WORK = 6000  # postings that one query may read, however large the graph
 WORK_PER_KEY = 100  # and a long query, for each of its keys
 
