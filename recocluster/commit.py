@@ -16,6 +16,7 @@ from recocluster.store.changelog import Run
 from recocluster.store.tables import Head
 
 PROBES = 8
+JOURNAL_SECONDS = 1e-6  # to read a slot back: only saving the graph lets the journal be trimmed
 NO_ROWS = np.empty(0, np.int64)
 
 
@@ -62,7 +63,10 @@ def commit(space: Space, work: Clustering, written: Array, batch: Batch | None =
         writes=head.writes + len(written) - len(removed),
         unsettled=head.unsettled + len(written) if work.regrouped is None else 0,
     )
-    tables.advance(head, batch.rows if batch else written, moved)
+    if batch and len(batch.rows) > len(written):
+        moved = np.union1d(moved, np.setdiff1d(batch.rows, written))
+    tables.advance(head, written, moved)
+    space.unsaved += JOURNAL_SECONDS * (100 + len(moved))
     space.advance(head)
     space.placer = None if outcome.renamed else work.placer
     _renew_probes(space, written)

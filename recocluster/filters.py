@@ -54,7 +54,7 @@ class Filters:
         mask = grown(mask, len(roster.labels))
         if known_at != revision:
             changed = self.tables.since(known_at) if 0 <= known_at < revision else None
-            rows = changed[0] if changed else np.arange(roster.top)
+            rows = np.union1d(*changed) if changed else np.arange(roster.top)
             mask[rows[rows < len(mask)]] = False
             rows = rows[roster.holds(rows)]
             for span in spans(len(rows), 50_000):

@@ -11,6 +11,7 @@ from recocluster.points import Array, grown
 
 # An updated item says little about its old cluster, but a cluster of one keeps its id through it.
 UPDATED_WEIGHT = 1e-9
+ONE = np.ones(1, np.int64)
 NO_CLUSTERS = np.array([UNPLACED, OUTLIER])
 
 
@@ -60,6 +61,10 @@ class Draft:
         """Give every group its id. `written` are the rows whose items came, changed or left."""
         rows, before, is_written = self._touched(written)
         after = self.labels[rows]
+        if len(rows) == 1 and before[0] < 0 < after[0] < self.first_new and self.sizes[after[0]]:
+            # The commonest call: one new item has joined a cluster.
+            none = range(self.first_new, self.first_new)
+            return Outcome(rows, before, after, is_written, after, ONE, none, {}, {}, False)
         groups, gains = self._net(before, after)
         held = self.sizes[np.minimum(groups, self.first_new)]
         ids = np.where(held > 0, groups, 0)  # 0 for a group that has no id yet

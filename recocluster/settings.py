@@ -157,9 +157,9 @@ class Cast:
         return roles
 
     def require_current(self, settings: Settings, roles: Roles) -> None:
-        for role, component in roles._asdict().items():
+        for role, component in zip(Roles._fields, roles, strict=True):
             choice = getattr(settings, role)
-            if choice and choice.revision != component.revision:
+            if choice and component and choice.revision != component.revision:
                 raise PluginError(
                     f"the {role} {choice.name!r} is now at revision {component.revision}, and the "
                     f"model was built with {choice.revision}: run `recocluster rebuild` or "

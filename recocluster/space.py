@@ -101,6 +101,8 @@ class Space:
             stale += ["distance", "roles"]
         if (record.settings, record.fits) != (old.settings, old.fits):
             stale += ["roles"]
+        if "roles" in stale:
+            self.placer = None
         for name in stale:
             vars(self).pop(name, None)
         self.record = record

@@ -241,6 +241,22 @@ def test_configure_rebuilds_and_keeps_ids(model):
     assert model.info()["settings"]["distance"] == {"name": "manhattan"} and model.check() == []
 
 
+def test_configure_takes_effect_on_an_emptied_model(path):
+    with recocluster.open(path, membership="nearest", threshold=1) as model:
+        model.add(["a"], [[0]])
+        model.remove(["a"])
+        model.configure(membership="single-linkage")
+        assert len(set(model.add(range(3), [[0], [2], [1]]).clusters)) == 1
+
+
+def test_a_filter_follows_a_change_of_metadata_alone(model):
+    x = blobs(5)
+    model.add(range(5), x)
+    assert model.similar(0, where={"new": True}) == []
+    model.add([3], x[3:4], meta=[{"new": True}])
+    assert [match.id for match in model.similar(0, where={"new": True})] == ["3"]
+
+
 def test_a_wanted_count_lasts(model):
     x = blobs(400)
     model.add(range(200), x[:200])

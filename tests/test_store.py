@@ -161,6 +161,14 @@ def test_check_finds_damage(path, damage, finding):
         assert finding in " ".join(model.check())
 
 
+def test_check_finds_single_linkage_clusters_that_touch(path):
+    with recocluster.open(path, membership="single-linkage", threshold=1) as model:
+        model.add(["a", "b"], [[0], [3]])
+    sql(path, "UPDATE spaces SET record = replace(record, '1.0', '5.0')")
+    with recocluster.open(path) as model:
+        assert "touch" in model.check()[0]
+
+
 def test_opening_runs_no_code_that_the_file_names(path, tmp_path, monkeypatch):
     filled(path)
     (tmp_path / "trap.py").write_text("raise SystemExit('imported')")

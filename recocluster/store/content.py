@@ -10,6 +10,7 @@ from recocluster.points import Array
 from recocluster.store.database import Database
 
 PAGE_BYTES = 32_000
+FIRST = np.zeros(1, np.int64)
 
 
 class VectorPages:
@@ -22,6 +23,10 @@ class VectorPages:
 
     def _pages(self, slots: Array) -> Iterator[tuple[int, Array, Array]]:
         """Each page that is touched, with the positions in `slots` and the rows in the page."""
+        if len(slots) == 1:
+            page, row = divmod(int(slots[0]), self.per_page)
+            yield page, FIRST, FIRST + row
+            return
         order = slots.argsort(kind="stable")
         pages, rows = np.divmod(slots[order], self.per_page)
         start = 0
@@ -30,7 +35,7 @@ class VectorPages:
             yield int(pages[start]), order[start:stop], rows[start:stop]
             start = stop
 
-    def _rows(self, data: bytes | bytearray) -> Array:
+    def _rows(self, data: bytes) -> Array:
         return np.frombuffer(data, self.dtype).reshape(-1, self.width)
 
     def write(self, slots: Array, vectors: Array) -> None:
@@ -43,10 +48,12 @@ class VectorPages:
                 continue
             span = slice(int(rows[0]) * self.row_bytes, (int(rows[-1]) + 1) * self.row_bytes)
             with self.db.connection.blobopen("item_vectors", "data", page) as blob:
-                data = bytearray(blob[span])
-                self._rows(data)[rows - rows[0]] = vectors[positions]
+                block = np.ascontiguousarray(vectors[positions], self.dtype)
+                if block.nbytes < span.stop - span.start:  # other rows lie between these
+                    given, block = block, self._rows(blob[span]).copy()
+                    block[rows - rows[0]] = given
                 blob.seek(span.start)
-                blob.write(data)
+                blob.write(block.data)
 
     def erase(self, slots: Array) -> None:
         self.write(slots, np.broadcast_to(self.dtype.type(0), (len(slots), self.width)))

@@ -47,7 +47,10 @@ class Tables:
         return Head._make(found[0]) if found else Head()
 
     def advance(self, head: Head, written: Array, moved: Array) -> None:
-        """Journal the slots whose items came, changed or left, and those that only moved."""
+        """Journal the slots whose items came, changed or left, and those that kept theirs.
+
+        Those `moved` have another cluster, time or metadata.
+        """
         slots = (rows.astype("<i4").tobytes() for rows in (written, moved))
         self.db.execute(f"INSERT INTO {self.journal} VALUES (?,?,?,?,?,?,?,?)", *head, *slots)
 

@@ -20,6 +20,8 @@ from recocluster.plugin import (
 from recocluster_standard.linkage import Forest, largest_piece, listed_links, pieces
 from recocluster_standard.membership.arrivals import nearest_among, nearest_earlier, radii_of
 
+CHECKED = 500
+
 
 class SingleLinkage(MembershipRule):
     """Join every cluster that has a member within the threshold, and merge them."""
@@ -29,6 +31,17 @@ class SingleLinkage(MembershipRule):
 
     def start(self, view: View) -> Placer:
         return _Linker()
+
+    def check(self, view: View) -> list[str]:
+        """On a sample: no item has a member of another cluster within the threshold."""
+        placed = np.flatnonzero(view.labels >= 0)
+        sample = placed[:: len(placed) // CHECKED + 1]
+        for a, b in _links(view, sample) if view.threshold.uniform else ():
+            apart = np.flatnonzero((view.labels[b] >= 0) & (view.labels[a] != view.labels[b]))
+            if len(apart):
+                first, second = view.labels[a[apart[0]]], view.labels[b[apart[0]]]
+                return [f"clusters {first} and {second} touch within the threshold"]
+        return []
 
     def refuses(self, roles: Roles) -> str | None:
         if roles.reclusterer is None:
