@@ -36,7 +36,7 @@ def build(count: int, path: Path) -> tuple[float, float, float]:
     with recocluster.open(path) as model:
         labels = model.add(names, x).clusters
     seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, ari(y, labels)
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-6, ari(y, labels)
 
 
 def reopen(path: Path) -> None:

@@ -199,7 +199,7 @@ def measure(case: str, count: int, cli: bool) -> dict[str, float]:
                 start = time.perf_counter()
                 step()
                 seconds[name] = time.perf_counter() - start
-    return seconds | {"peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    return seconds | {"peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-6}
 
 
 if __name__ == "__main__":

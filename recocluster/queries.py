@@ -96,7 +96,7 @@ class Queries(Handle):
         id_, k = as_id(id), as_count(k, "k")
         with self._reading():
             found = self._space(space)
-            row = found.roster.rows.get(id_)
+            row = found.roster.row(id_)
             if row is None:
                 raise NotFoundError(f"item {id_!r} is not in the model")
             graph, allowed = found.graph, self._allowed(found, exclude, where)

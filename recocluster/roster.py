@@ -10,17 +10,34 @@ from recocluster.errors import NotFoundError
 from recocluster.ledger import Draft
 from recocluster.points import Array, grown, objects
 
+SCANS = 3  # single look-ups that go without the dict
+
 
 class Roster:
     def __init__(self) -> None:
-        self.ids = np.empty(0, object)
+        self.ids = np.zeros(0, object)  # a free row holds 0 or None
         self.labels = np.empty(0, np.int64)
-        self.rows: dict[str, int] = {}
         self.sizes = np.zeros(1, np.int64)  # by cluster id
         self.top = 0  # above every row ever used
+        self._count = self._scans = 0
+        self._rows: dict[str, int] | None = None
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self._count
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """By id. Made on first use, since it is a third of the time to open a large model."""
+        if self._rows is None:
+            taken = np.flatnonzero(self.ids)
+            self._rows = dict(zip(self.ids[taken].tolist(), taken.tolist(), strict=True))
+        return self._rows
+
+    def row(self, id_: str) -> int | None:
+        if self._rows is None and self._scans < SCANS:
+            self._scans += 1
+            return next(iter(np.flatnonzero(self.ids == id_).tolist()), None)
+        return self.rows.get(id_)
 
     def live(self) -> Array:
         return np.flatnonzero(self.labels != UNPLACED)
@@ -55,14 +72,18 @@ class Roster:
         self.top = max(self.top, int(rows.max(initial=-1)) + 1)
         self.reserve(self.top)
         self.ids[rows] = objects(ids)
-        self.rows.update(zip(ids, rows.tolist(), strict=True))
+        self._count += len(ids)
+        if self._rows is not None:
+            self._rows.update(zip(ids, rows.tolist(), strict=True))
 
     def reserve(self, count: int) -> None:
         self.ids, self.labels = grown(self.ids, count), grown(self.labels, count, UNPLACED)
 
     def drop(self, rows: Array) -> None:
-        for id_ in self.ids[rows].tolist():
-            del self.rows[id_]
+        if self._rows is not None:
+            for id_ in self.ids[rows].tolist():
+                del self._rows[id_]
+        self._count -= len(rows)
         self.ids[rows] = None
 
     def cluster_count(self) -> int:
@@ -75,15 +96,12 @@ class Roster:
     def refresh(self, stale: Array, rows: Array, ids: list[str], labels: Array) -> None:
         """Replace what the `stale` rows held by what the file says of them."""
         stale = stale[self.holds(stale)]
-        self._count(self.labels[stale], -1)
+        self.resize(self.labels[stale[self.labels[stale] >= 0]], -1)
         self.drop(stale)
         self.labels[stale] = UNPLACED
         self._seat(rows, ids)
         self.labels[rows] = labels
-        self._count(labels, 1)
-
-    def _count(self, labels: Array, sign: int) -> None:
-        self.resize(labels[labels >= 0], sign)
+        self.resize(labels[labels >= 0], 1)
 
     def draft(self, next_cluster: int, dry_run: bool = False) -> Draft:
         self.sizes = grown(self.sizes, next_cluster + 1)

@@ -64,7 +64,7 @@ class VectorPages:
             found = self.db.execute("SELECT data FROM item_vectors WHERE page = ?", page)
             if not found or len(found[0][0]) != self.per_page * self.row_bytes:
                 raise StoreError(f"{self.db.path}: page {page} of the vectors is damaged")
-            vectors[positions] = self._rows(found[0][0])[rows]
+            vectors[positions] = self._rows(found[0][0]).take(rows, axis=0)
         return vectors
 
     def widen(self, count: int) -> None:
