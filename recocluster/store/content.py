@@ -50,7 +50,8 @@ class VectorPages:
             with self.db.connection.blobopen("item_vectors", "data", page) as blob:
                 block = np.ascontiguousarray(vectors[positions], self.dtype)
                 if block.nbytes < span.stop - span.start:  # other rows lie between these
-                    given, block = block, self._rows(blob[span]).copy()
+                    blob.seek(span.start)
+                    given, block = block, self._rows(blob.read(span.stop - span.start)).copy()
                     block[rows - rows[0]] = given
                 blob.seek(span.start)
                 blob.write(block.data)
