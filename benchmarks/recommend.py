@@ -178,7 +178,7 @@ if __name__ == "__main__":
     parser.add_argument("--events", type=int, default=5_000_000)
     parser.add_argument("--items", type=int, default=100_000)
     parser.add_argument("--batch", type=int, default=50_000, help="large: events to a call")
-    given, verdict = parser.parse_args(), Verdict()
+    given, verdict = parser.parse_intermixed_args(), Verdict()
     if given.what == "large":
         large(verdict, given.events, given.items, given.batch)
     elif not given.files:
