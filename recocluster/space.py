@@ -185,7 +185,8 @@ class Space:
         if graph is None or self._graph_at != self.head.revision:
             self._graph = None
             changed = None if graph is None else self.tables.since(self._graph_at)
-            graph, written = (graph, changed[0]) if graph and changed else self._load_graph()
+            with answerable(self.distance):
+                graph, written = (graph, changed[0]) if graph and changed else self._load_graph()
             gone = written[written < len(graph.alive)]
             came = written[self.roster.holds(written)]
             with self.searching():
@@ -219,17 +220,21 @@ class Space:
         """The saved graph, or else an empty one, with the rows written since."""
         self.unsaved = 0.0
         try:
-            state = arrays.load(self.db, self.shelf("graph"))
-        except arrays.DamagedError as error:
-            logger.warning("%s; it is rebuilt from the items", error)
-            state, self.damaged = {}, True
+            saved = self._saved_graph()
+        except (arrays.DamagedError, LookupError) as error:  # or saved by an index that has changed
+            logger.warning("the saved graph is unusable (%s); it is rebuilt from the items", error)
+            saved, self.damaged = None, True
+        width = self.record.settings.neighbours
+        return saved or (NeighbourGraph(self.distance, width), self.roster.live())
+
+    def _saved_graph(self) -> tuple[NeighbourGraph, Array] | None:
+        state = arrays.load(self.db, self.shelf("graph"))
         usable = state and state["stamp"][0] == self.record.epoch and state["stamp"][2] == LAYOUT
         changed = self.tables.since(int(state["stamp"][1])) if usable else None
         kept = np.flatnonzero(state["alive"]) if changed else np.empty(0, int)
         kept = kept[self.roster.holds(kept)]
         if not changed or not len(kept):
-            empty = NeighbourGraph(self.distance, self.record.settings.neighbours)
-            return empty, self.roster.live()
+            return None
         self._saved_at = int(state["stamp"][1])
         if any(name.startswith("points") for name in state):
             points = unflatten(state)
@@ -238,8 +243,7 @@ class Space:
             points = self.points(rows)
             if not isinstance(points, np.ndarray):
                 points = put(None, np.arange(len(rows)), points)
-        with answerable(self.distance):
-            return NeighbourGraph.restore(self.distance, points, state), changed[0]
+        return NeighbourGraph.restore(self.distance, points, state), changed[0]
 
     def worth_saving(self, patience: float) -> bool:
         """Whether the search that saving would spare is `patience` times the cost of saving."""

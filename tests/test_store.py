@@ -145,6 +145,15 @@ def test_a_damaged_graph_is_noticed_and_rebuilt(path, damage, eager_saving, capl
     assert caplog.text.count("rebuilt from the items") == 1
 
 
+def test_a_graph_saved_by_another_index_is_rebuilt(path, eager_saving, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr("recocluster.search.kdtree.KdTreeIndex.state", lambda self: {})
+        filled(path)
+    with recocluster.open(path) as model:
+        assert len(model.similar(3)) == 10 and model.check() == []
+    assert "rebuilt from the items" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("damage", "finding"),
     [
