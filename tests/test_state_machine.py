@@ -19,21 +19,37 @@ HANDLE, SEED = st.integers(0, 1), st.integers(0, 10_000)
 THRESHOLDS = {"vectors": 1.0, "records": 0.1, "sets": 0.5, "text": 0.3}
 
 
-class Machine(RuleBasedStateMachine):
-    def __init__(self, kind, membership):
+class TwoHandles(RuleBasedStateMachine):
+    def __init__(self, **given):
         super().__init__()
-        self.kind, self.exact = kind, membership == "single-linkage"
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name) / "model.db"
-        threshold = THRESHOLDS[kind] if self.exact else None
-        first = recocluster.open(self.path, membership=membership, threshold=threshold)
-        self.handles = [first, recocluster.open(self.path)]
-        self.items, self.meta, self.names, self.log, self.turn = {}, {}, {}, [], 0
+        self.handles = [recocluster.open(self.path, **given), recocluster.open(self.path)]
+        self.turn = 0
 
     def teardown(self):
         for handle in self.handles:
             handle.close()
         self.folder.cleanup()
+
+    @rule(handle=HANDLE)
+    def reopen(self, handle):
+        self.handles[handle].close()
+        self.handles[handle] = recocluster.open(self.path)
+
+    def checked(self):
+        """Mostly the first handle, so that the second has several commits to catch up on."""
+        self.turn += 1
+        model = self.handles[self.turn % 3 == 0]
+        assert model.check() == []
+        return model
+
+
+class ItemMachine(TwoHandles):
+    def __init__(self, kind, membership):
+        self.kind, self.exact = kind, membership == "single-linkage"
+        super().__init__(membership=membership, threshold=THRESHOLDS[kind] if self.exact else None)
+        self.items, self.meta, self.names, self.log = {}, {}, {}, []
 
     @rule(handle=HANDLE, ids=IDS, seed=SEED, tagged=st.booleans())
     def add(self, handle, ids, seed, tagged):
@@ -93,16 +109,9 @@ class Machine(RuleBasedStateMachine):
     def trim(self, handle, back):
         self.handles[handle].trim_changes(max(len(self.log) - back, 0))
 
-    @rule(handle=HANDLE)
-    def reopen(self, handle):
-        self.handles[handle].close()
-        self.handles[handle] = recocluster.open(self.path)
-
     @invariant()
     def agrees_with_the_reference(self):
-        self.turn += 1
-        model, ids = self.handles[self.turn % 3 == 0], list(self.items)
-        assert model.check() == []
+        model, ids = self.checked(), list(self.items)
         assert {m.id: m.meta for m in model.export()} == {i: self.meta.get(i, {}) for i in ids}
         self.log += model.changes(since=len(self.log))
         clusters = model.clusters()
@@ -125,6 +134,74 @@ class Machine(RuleBasedStateMachine):
                 )
 
 
+class EventMachine(TwoHandles):
+    def __init__(self):
+        super().__init__()
+        self.events, self.removed, self.clock = [], set(), 0
+
+    @rule(handle=HANDLE, items=IDS, seed=SEED)
+    def observe(self, handle, items, seed):
+        rng, at = np.random.default_rng(seed), range(self.clock, self.clock + len(items))
+        users = [f"user{n}" for n in rng.integers(0, 6, len(items))]
+        self.handles[handle].observe(users, items, at=at)
+        self.events += zip(users, items, at, strict=True)
+        self.clock = at.stop
+
+    @rule(handle=HANDLE, ids=IDS)
+    def remove(self, handle, ids):
+        gone = sorted(self.live().intersection(ids))
+        self.handles[handle].remove(gone)
+        self.removed.update(gone)
+
+    @rule(handle=HANDLE, ids=IDS)
+    def restore(self, handle, ids):
+        assert self.handles[handle].restore(ids) == len(self.removed.intersection(ids))
+        self.removed.difference_update(ids)
+
+    @rule(handle=HANDLE, back=st.integers(0, 80))
+    def expire(self, handle, back):
+        self.handles[handle].expire(before=self.clock - back)
+        self.events = [event for event in self.events if event[2] >= self.clock - back]
+
+    @rule(handle=HANDLE, user=st.integers(0, 5).map("user{}".format))
+    def forget(self, handle, user):
+        kept = [event for event in self.events if event[0] != user]
+        assert self.handles[handle].forget([user]) == len(self.events) - len(kept)
+        self.events = kept
+
+    @rule(handle=HANDLE)
+    def segment(self, handle):
+        users = assignments(self.handles[handle], space="users")
+        assert set(users) == {user for user, *_ in self.events}
+
+    def live(self):
+        return {item for _, item, _ in self.events} - self.removed
+
+    @invariant()
+    def agrees_with_the_reference(self):
+        model = self.checked()
+        assert model.info().get("events", 0) == len(self.events)
+        clusters = assignments(model, space="behaviour")
+        assert set(clusters) == self.live()
+        assert replay(model.changes(space="behaviour"))[0] == clusters
+        seen = {item for user, item, _ in self.events if user == "user0"}
+        assert {found.id for found in model.recommend("user0", 99)} == self.live() - seen
+
+
+def run(machine, request):
+    run_state_machine_as_test(
+        machine,
+        settings=settings(
+            max_examples=request.config.getoption("--examples"),
+            stateful_step_count=25,
+            deadline=None,
+            derandomize=True,
+            database=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "membership", ["neighbours", "single-linkage", "nearest", "centroid", "average"]
@@ -136,14 +213,8 @@ def test_the_model_follows_a_plain_reference(kind, membership, tmp_path, request
         except recocluster.SettingsError as refusal:
             assert membership == "centroid" and "average" in str(refusal)
             return
-    run_state_machine_as_test(
-        lambda: Machine(kind, membership),
-        settings=settings(
-            max_examples=request.config.getoption("--examples"),
-            stateful_step_count=25,
-            deadline=None,
-            derandomize=True,
-            database=None,
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+    run(lambda: ItemMachine(kind, membership), request)
+
+
+def test_events_follow_a_plain_reference(request):
+    run(EventMachine, request)
