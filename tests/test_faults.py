@@ -110,6 +110,16 @@ class Migrating:
 RELEASED = len(schema.MIGRATIONS)
 
 
+def stop(child, sign):
+    """Its exit code. Python drops a Ctrl-C that lands in a finaliser, so it is sent again."""
+    for signalled in [sign] * 30 + [signal.SIGKILL]:
+        os.kill(child, signalled)
+        for _ in range(200):
+            if (ended := os.waitpid(child, os.WNOHANG))[0]:
+                return os.waitstatus_to_exitcode(ended[1])
+            time.sleep(0.01)
+
+
 def kill_during(workload, model, start, sign, delay):
     """Fork a writer with the model open, signal it, and return how many steps it acknowledged."""
     reader, writer = os.pipe()
@@ -119,6 +129,7 @@ def kill_during(workload, model, start, sign, delay):
                 workload.step(model, number)
                 os.write(writer, b".")
         except KeyboardInterrupt:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
             os._exit(len(model.check()))  # the interrupted handle itself must be sound
         finally:
             traceback.print_exc()
@@ -127,9 +138,7 @@ def kill_during(workload, model, start, sign, delay):
     with os.fdopen(reader, "rb", buffering=0) as acknowledgements:
         assert acknowledgements.read(1)
         time.sleep(delay)
-        os.kill(child, sign)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status == (-sign if sign == signal.SIGKILL else 0)
+        assert stop(child, sign) == (-sign if sign == signal.SIGKILL else 0)
         return 1 + len(acknowledgements.read())
 
 
