@@ -12,7 +12,7 @@ from recocluster.components import UNPLACED
 from recocluster.ledger import Outcome
 from recocluster.points import Array
 from recocluster.results import Placed
-from recocluster.settings import Choice, Settings
+from recocluster.settings import Choice, Settings, same_choice
 from recocluster.sources import pick
 from recocluster.space import Space
 from recocluster.store import arrays
@@ -116,7 +116,7 @@ def rebuild(space: Space, settings: Settings, encode: bool) -> Outcome | None:
         if getattr(settings, role)
     }
     record, settings = space.record, settings.changed(**current)
-    same_distance = _kind(settings.distance) == _kind(record.settings.distance)
+    same_distance = same_choice(settings.distance, record.settings.distance)
     encode |= settings.distance != record.settings.distance
     encode |= settings.neighbours != record.settings.neighbours
     fits = {role: fit for role, fit in record.fits.items() if role == "distance" and same_distance}
@@ -132,10 +132,6 @@ def rebuild(space: Space, settings: Settings, encode: bool) -> Outcome | None:
         work = _encode_anew(space, work, rows, 0)
     _cluster_anew(space, work, 0)
     return commit(space, work, rows[:0])
-
-
-def _kind(choice: Choice | None) -> Any:
-    return choice and (choice.name, choice.settings)
 
 
 def _outgrown(space: Space, arriving: Any) -> bool:

@@ -125,7 +125,7 @@ class Cast:
         if choice is None:
             return None
         for offered, component in reversed(self._handed):
-            if component.role == role and _same(offered, choice):
+            if component.role == role and same_choice(offered, choice):
                 return component
         if choice.name in registry().entries[role] and choice.package is not None:
             return registry().create(role, choice.name, choice.settings)
@@ -187,11 +187,12 @@ class Cast:
         """Equal, once the stored one has the defaults of settings added since."""
         if wanted.name == held.name and wanted.package and held.package:
             held = Choice.of(self.component(role, held))
-        return _same(wanted, held)
+        return same_choice(wanted, held)
 
 
-def _same(a: Choice, b: Choice) -> bool:
-    return (a.name, a.settings) == (b.name, b.settings)
+def same_choice(a: Choice | None, b: Choice | None) -> bool:
+    """Whether they name one component with the same settings, at whatever revision."""
+    return (a and (a.name, a.settings)) == (b and (b.name, b.settings))
 
 
 def is_bare_function(choice: Choice | None, distance: Any) -> bool:
