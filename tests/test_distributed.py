@@ -1,5 +1,6 @@
 """A real cluster of two worker processes on loopback gives what one process gives."""
 
+import gc
 import json
 import os
 import socket
@@ -177,9 +178,15 @@ def test_each_worker_holds_only_its_share_and_nothing_afterwards(client, model, 
     shares, close = [], crew.Crew.close
     monkeypatch.setattr(crew.Crew, "close", looking)
     x = np.concatenate([blobs(1000, 3), np.ones((3000, 3))])  # one cell has most of them
-    model.add(range(4000), x, client=client)
+    before = set(client.futures)
+    gc.disable()  # a future caught in a cycle would stay
+    try:
+        model.add(range(4000), x, client=client)
+        client.nthreads()  # queues behind the releases on the client's loop
+        assert set(client.futures) <= before
+    finally:
+        gc.enable()
     assert shares == [2000, 2000]
-    assert not any(client.futures)
 
 
 def test_a_bad_item_is_named_and_nothing_is_written(client, model, ran):

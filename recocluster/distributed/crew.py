@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,6 +47,11 @@ class _Seat:
         self.kept: dict[Kept, Any] = {}
         self.thread = ThreadPoolExecutor(1, "recocluster-dask")
 
+    def release(self, things: Iterable[Kept]) -> None:
+        for thing in things:
+            if future := self.kept.pop(thing, None):
+                future.release()
+
 
 class Crew:
     """A seat for each worker that is there at the start. Each runs one job at a time."""
@@ -67,10 +73,9 @@ class Crew:
             yield pending.popleft().result()
 
     def release(self, things: Iterable[Kept]) -> None:
-        for thing in things:
-            for seat in self.seats:
-                if future := seat.kept.pop(thing, None):
-                    future.release()
+        things = list(things)
+        for seat in self.seats:
+            seat.release(things)
 
     def close(self) -> None:
         self.closed = True
@@ -78,7 +83,7 @@ class Crew:
             seat.thread.shutdown(wait=False, cancel_futures=True)
         for seat in self.seats:
             seat.thread.shutdown()
-            self.release(list(seat.kept))
+            seat.release(list(seat.kept))
 
     def _workers(self, patience: float = 0) -> list[str]:
         deadline = time.monotonic() + patience
@@ -104,7 +109,8 @@ class Crew:
             try:
                 self._take_seat(seat, anew=attempt > 0)
                 future = self._start(seat, _answer, job.function, (job.kept,), job.arguments)
-                result, failure = cloudpickle.loads(self._await(seat, future.result))
+                with _releasing(future):
+                    result, failure = cloudpickle.loads(self._await(seat, future.result))
             except (OSError, CancelledError, KilledWorker) as error:
                 loss = error
                 if self.closed:
@@ -130,7 +136,8 @@ class Crew:
     def _take_seat(self, seat: _Seat, anew: bool) -> None:
         """Give the seat the worker that has the fewest seats, if it needs one."""
         if anew or not seat.worker:
-            seat.worker, seat.kept = "", {}
+            seat.worker = ""
+            seat.release(list(seat.kept))
             workers = self._workers(PATIENCE)
             with self.seating:
                 taken = [other.worker for other in self.seats]
@@ -147,15 +154,17 @@ class Crew:
         for need in needs:
             if need not in seat.kept:
                 built = self._start(seat, _call, need.build, need.needs, need.arguments)
-                if failure := self._await(seat, built.exception):
-                    raise failure
                 seat.kept[need] = built
+                if failure := self._await(seat, built.exception):
+                    seat.release([need])
+                    raise failure
         # As bytes, which Dask does not search for keys. Scattered, so the scheduler keeps no copy.
         here, parcel = [seat.worker], cloudpickle.dumps((function, arguments()))
         (parcel,) = self.client.scatter([parcel], workers=here, hash=False, timeout=POLL)
         kept, name = [seat.kept[need] for need in needs], function.__name__.strip("_")
         key = f"recocluster-{name}-{parcel.key.rpartition('-')[2]}"
-        return self.client.submit(wrapper, parcel, *kept, key=key, workers=here)
+        with _releasing(parcel):
+            return self.client.submit(wrapper, parcel, *kept, key=key, workers=here)
 
     def _await(self, seat: _Seat, outcome: Callable[..., Any]) -> Any:
         while True:
@@ -164,6 +173,15 @@ class Crew:
             except TimeoutError:
                 if self.closed or seat.worker not in self._workers():
                     raise ConnectionError(f"{seat.worker} is gone") from None
+
+
+@contextmanager
+def _releasing(future: Any) -> Iterator[None]:
+    """Dask's frames end up in reference cycles, so a future that is only dropped keeps its data."""
+    try:
+        yield
+    finally:
+        future.release()
 
 
 def _call(parcel: bytes, *kept: Any) -> Any:
