@@ -54,7 +54,7 @@ def upsert(
     updated = rows[fresh][is_known[fresh]] if known else rows[:0]
     rows[~is_known] = roster.enter(pick(ids, np.flatnonzero(~is_known)))
     work.draft.labels = roster.labels
-    written, distances = rows[fresh], np.empty(len(rows))
+    written, distances = pick(rows, fresh), np.empty(len(rows))
     space.source.write(written, arriving)
     if refit:
         work, distances[fresh] = _arrive_with_refit(space, work, written)

@@ -27,6 +27,8 @@ class _Kernel:
     def dispatcher(self) -> Any:
         import numba
 
+        import recocluster.intrinsics  # noqa: F401
+
         # numba's cache watches only this one file, so all the code that it runs joins the key.
         code = sorted(map(_fingerprint, self._callees({self.function})))
         digest = hashlib.sha256(repr(code).encode()).hexdigest()[:8]
@@ -39,6 +41,7 @@ class _Kernel:
             error_model="numpy",
             forceinline=self.inline,
             no_cfunc_wrapper=True,
+            _nrt=not self.inline,  # reference counts are atomic, and threads fight over them
         )
         try:
             return jit(cache=True)(self.function)
@@ -89,8 +92,12 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """A kernel for inner loops, where a call, with its arrays passed field by field, would show."""
+    """A kernel for inner loops, where a call would show. It cannot make or return an array."""
     return cast(F, _Kernel(cast(FunctionType, function), inline=True))
+
+
+def prefetch(array: Any, row: Any) -> None:
+    """In a kernel: start loading `array[row]` into the cache. A row out of range does no harm."""
 
 
 _thread = threading.local()

@@ -50,6 +50,8 @@ class Roster:
 
     def find(self, ids: Sequence[str]) -> Array:
         """Each id's row, or -1."""
+        if not self._count:  # spares a first, large batch the dict
+            return np.full(len(ids), -1)
         return np.fromiter(map(self.rows.get, ids, repeat(-1)), np.int64, len(ids))
 
     def locate(self, ids: Sequence[str]) -> Array:

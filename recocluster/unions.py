@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from recocluster.kernels import kernel
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array
 
 
-@kernel
+@inlined
 def find(parents: Array, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]

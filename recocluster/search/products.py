@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recocluster.kernels import inlined, kernel
+from recocluster.kernels import inlined, kernel, prefetch
 from recocluster.points import Array
 from recocluster.search.gaps import SQUARES, SUM, Geometry, gap, push, to_distance, to_gap
 from recocluster.search.lists import offer
 
 ASKED, STORED = 128, 512  # the most rows on each side of one product
 FEW = 3  # below this many queries, measuring costs less than packing for a product
+AHEAD = 16  # rows that are on their way from memory
 
 
 class Cells(NamedTuple):
@@ -68,6 +69,7 @@ def _pack(
     factor = -2 * unit if norm == SQUARES and side else unit
     for i in range(len(rows)):
         row, size = rows[i], 0.0
+        prefetch(points, rows[min(i + AHEAD, len(rows) - 1)])
         for axis in range(width):
             step = (points[row, axis] - centre[axis]) * factor
             out[i, axis] = step
@@ -117,6 +119,25 @@ def _below(floors: Array, i: int, limit: Any) -> int:
     for j in range(floors.shape[1]):
         count = np.int32(count + (floors[i, j] < bar))
     return int(count)
+
+
+@inlined
+def _between(floors: Array, i: int, low: Any, high: Any, slots: Array) -> int:
+    """List the columns whose floor is from `low` to under `high`, testing 32 at a stroke."""
+    count, whole = np.uint64(0), floors.shape[1] // 32 * 32
+    for first in range(0, whole, 32):
+        bits = np.uint32(0)
+        for j in range(32):
+            value = floors[i, np.uint64(first + j)]
+            bits = np.uint32(bits | np.uint32((value < high) & (value >= low)) << np.uint32(j))
+        while bits:
+            rest = np.uint32(bits & (bits - np.uint32(1)))
+            slots[count] = first + (np.float32(bits ^ rest).view(np.int32) >> 23) - 127  # its log2
+            count, bits = count + np.uint64(1), rest
+    for j in range(whole, floors.shape[1]):
+        slots[count] = j
+        count += np.uint64((floors[i, j] < high) & (floors[i, j] >= low))
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @kernel
@@ -283,6 +304,7 @@ def sweep(
                     floors = space[: len(block) * size].reshape(len(block), size)
                     for i in range(len(block)):
                         for j in range(size):
+                            prefetch(points, others[min(j + AHEAD, size - 1)])
                             value = gap(norm, queries, rows[block[i]], points, others[j]) * scale
                             floors[i, j] = value * 0.99999 - 1e-30 if value < 1e30 else 1e30
                 for i in range(len(block)):
@@ -306,11 +328,8 @@ def sweep(
                             elif passing <= (_below(floors, i, done) if step else 0):
                                 done = np.float32(np.inf)
                                 continue
-                            bar = np.float32(bound)
-                            for j in range(size):
-                                slots[count] = j
-                                count += (floors[i, j] < bar) & (floors[i, j] >= done)
-                            done = bar
+                            count = _between(floors, i, done, np.float32(bound), slots)
+                            done = np.float32(bound)
                         for slot in range(count):
                             other = others[slots[slot]]
                             if stored and other == row:

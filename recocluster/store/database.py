@@ -75,7 +75,7 @@ class Database:
         try:
             connection.executescript(
                 "PRAGMA trusted_schema = OFF; PRAGMA synchronous = FULL;"
-                "PRAGMA secure_delete = OFF; PRAGMA cache_size = -65536;"
+                "PRAGMA secure_delete = OFF; PRAGMA cache_size = -32768;"
                 "PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 4000"
             )
         except BaseException:

@@ -36,13 +36,14 @@ class Borders:
         self._volume = volume
 
         cells = np.flatnonzero(groups[links.targets] != groups[:, None])
+        cells = cells[links.weights.ravel()[cells] > 0]
         rows, others = cells // links.targets.shape[1], links.targets.ravel()[cells]
         weights = links.weights.ravel()[cells].astype(np.float64)
         by_link = [
             weights,
             weights * (settled[rows] == settled[others]) * (settled[rows] >= 0),
             weights * (links.sparseness[rows] + links.sparseness[others]) / 2,
-            ~links.mutual.ravel()[cells],
+            links.lengths.ravel()[cells] > links.farthest[others],
             np.ones(len(cells)),
         ]
         self._pool(np.array([groups[rows], groups[others]], np.int64), by_link)

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recocluster.plugin import Array, View, kernel, parallel, roots, spans, unite
+from recocluster.plugin import Array, View, kernel, parallel, prefetch, roots, spans, unite
 
 SHARPNESS = 2.0
 BLOCK = 16384
 
 
 class Links(NamedTuple):
-    """A region's links, an item to a row. One that leaves it or does not count points home."""
+    """A region's links, an item to a row. One that leaves it points home."""
 
     targets: Array  # int32
-    weights: Array  # float32
-    mutual: Array  # whether the target lists the item too
+    weights: Array  # float32; 0 for a link that does not count
+    lengths: Array
+    farthest: Array  # each item's longest link, so that one up to that long is returned
     volumes: Array  # the weight at each item, coming and going, in the whole space
     lost: Array  # the part of that on links that leave the region
     sparseness: Array  # the log of its mean neighbour distance, 0 on average
@@ -31,27 +32,28 @@ def weigh(region: View) -> Links:
     """
     size = region.graph.size
     neighbours, distances = region.graph.neighbours[:size], region.graph.distances[:size]
-    # What a link needs to know of its target shares a cache line: scale, farthest, radius.
-    items = np.empty((size, 3))
+    # What a link needs to know of its target shares a cache line: its scale and its radius.
+    items, farthest = np.empty((size, 2)), np.empty(size)
     plain, blocks = replace(region, granularity=0.0), spans(size, BLOCK)
 
     def survey(part: slice) -> None:
-        _survey(distances[part], items[part])
-        items[part, 2] = region.threshold.radii(plain, np.arange(part.start, part.stop))
+        _survey(distances[part], items[part], farthest[part])
+        items[part, 1] = region.threshold.radii(plain, np.arange(part.start, part.stop))
 
     parallel(survey, blocks)
-    flatness = np.clip(items[:, 1] / np.where(items[:, 0], items[:, 0], np.inf) - 1, 0, 1)
+    flatness = np.clip(farthest / np.where(items[:, 0], items[:, 0], np.inf) - 1, 0, 1)
     # A list full of copies has no scale of its own.
     if (blind := items[:, 0] == 0).any():
         items[blind, 0] = 1.0 if blind.all() else np.median(items[~blind, 0])
         if not region.threshold.uniform:
-            items[blind, 2] = np.maximum(items[blind, 2], 2 * items[blind, 0])
+            items[blind, 1] = np.maximum(items[blind, 1], 2 * items[blind, 0])
 
-    targets, weights = np.empty(neighbours.shape, np.int32), np.empty(neighbours.shape, np.float32)
-    mutual = np.empty(neighbours.shape, bool)
+    targets, weights = neighbours, np.empty(neighbours.shape, np.float32)
+    if neighbours.min() < 0:  # an item outside the region is taken to be like this one
+        targets = np.where(neighbours < 0, np.arange(size, dtype=np.int32)[:, None], neighbours)
 
     def link(part: slice) -> None:
-        _link(neighbours, distances, items, part.start, part.stop, targets, weights, mutual)
+        _link(targets, distances, items, part.start, part.stop, weights)
         np.exp(weights[part], out=weights[part])
 
     parallel(link, blocks)
@@ -60,7 +62,7 @@ def weigh(region: View) -> Links:
     sparseness -= sparseness.mean()
     copies = np.flatnonzero(distances[:, 0] == 0)
     twins = joined(size, copies, neighbours[copies], distances[copies] == 0)
-    return Links(targets, weights, mutual, volumes, lost, sparseness, flatness, twins)
+    return Links(targets, weights, distances, farthest, volumes, lost, sparseness, flatness, twins)
 
 
 def discounted(links: Links, labels: Array, share: float) -> Array:
@@ -81,36 +83,26 @@ def joined(size: int, rows: Array, neighbours: Array, chosen: Array) -> Array:
 
 
 @kernel
-def _survey(distances: Array, items: Array) -> None:
+def _survey(distances: Array, items: Array, farthest: Array) -> None:
     for row in range(len(distances)):
-        total, count, farthest = 0.0, 0, 0.0
+        total, count, last = 0.0, 0, 0.0
         for distance in distances[row]:
             if distance < np.inf:
-                total, count, farthest = total + distance, count + 1, distance
-        items[row, 0], items[row, 1] = total / max(count, 1), farthest
+                total, count, last = total + distance, count + 1, distance
+        items[row, 0], farthest[row] = total / max(count, 1), last
 
 
 @kernel
 def _link(
-    neighbours: Array,
-    distances: Array,
-    items: Array,
-    start: int,
-    stop: int,
-    targets: Array,
-    exponents: Array,
-    mutual: Array,
+    targets: Array, distances: Array, items: Array, start: int, stop: int, exponents: Array
 ) -> None:
     for row in range(start, stop):
-        for rank in range(neighbours.shape[1]):
-            # An item outside the region is taken to be like this one.
-            other = neighbours[row, rank] if neighbours[row, rank] >= 0 else row
-            distance = distances[row, rank]
-            counts = distance <= items[other, 2] and distance < np.inf
+        for rank in range(targets.shape[1]):
+            prefetch(items, targets[min(row + 4, stop - 1), rank])
+            other, distance = targets[row, rank], distances[row, rank]
+            counts = distance <= items[other, 1] and distance < np.inf
             stretch = (distance / items[row, 0]) * (distance / items[other, 0])
-            targets[row, rank] = other if counts else row
             exponents[row, rank] = -min(SHARPNESS * stretch, 30.0) if counts else -np.inf
-            mutual[row, rank] = distance <= items[other, 1]
 
 
 @kernel

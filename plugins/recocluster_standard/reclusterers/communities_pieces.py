@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recocluster.plugin import CORES, Array, kernel, parallel, spans
+from recocluster.plugin import CORES, Array, kernel, parallel, prefetch, spans
 
 PASSES = 8
+AHEAD = 64  # links whose targets' groups are on their way from memory
 SHARED = 100_000  # links from which threads pay
 
 
@@ -88,7 +89,7 @@ def move(
     passes: int,
 ) -> Array:
     """Move each node to the group that has the most of its weight beyond what chance would give."""
-    count = len(volumes)
+    count, last = len(volumes), np.uint64(len(targets) - 1)
     totals, sums = np.zeros(count), np.zeros(count, np.float32)
     seen, awake = np.empty(count + 1, np.int32), np.full(count, True)
     for node in range(count):
@@ -100,6 +101,7 @@ def move(
             home, own, awake[node] = groups[node], np.float32(0), False
             found = np.uint64(0)
             for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                prefetch(groups, targets[min(link + np.uint64(AHEAD), last)])
                 other, weight = np.uint32(targets[link]), weights[link]
                 group = np.uint32(groups[other])
                 if group == home:
@@ -120,7 +122,7 @@ def move(
             totals[home] -= volumes[node]
             totals[best] += volumes[node]
             for link in range(starts[node], starts[node + 1] if left > 1 else 0):
-                awake[targets[link]] |= groups[targets[link]] != best
+                awake[targets[link]] |= (groups[targets[link]] != best) & (weights[link] > 0)
     return groups
 
 
