@@ -27,8 +27,6 @@ class _Kernel:
     def dispatcher(self) -> Any:
         import numba
 
-        import recocluster.intrinsics  # noqa: F401
-
         # numba's cache watches only this one file, so all the code that it runs joins the key.
         code = sorted(map(_fingerprint, self._callees({self.function})))
         digest = hashlib.sha256(repr(code).encode()).hexdigest()[:8]
@@ -94,10 +92,6 @@ def kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """A kernel for inner loops, where a call would show. It cannot make or return an array."""
     return cast(F, _Kernel(cast(FunctionType, function), inline=True))
-
-
-def prefetch(array: Any, row: Any) -> None:
-    """In a kernel: start loading `array[row]` into the cache. A row out of range does no harm."""
 
 
 _thread = threading.local()

@@ -19,7 +19,7 @@ from recocluster.components import (
 )
 from recocluster.errors import InputError, ItemError, SettingsError, suggestion
 from recocluster.hookspecs import hookimpl
-from recocluster.kernels import CORES, inlined, kernel, parallel, prefetch, spans
+from recocluster.kernels import CORES, kernel, parallel, spans
 from recocluster.points import (
     Array,
     Bundle,
@@ -66,12 +66,10 @@ __all__ = [
     "find",
     "grown",
     "hookimpl",
-    "inlined",
     "kernel",
     "nested",
     "objects",
     "parallel",
-    "prefetch",
     "roots",
     "spans",
     "suggestion",

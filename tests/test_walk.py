@@ -130,3 +130,26 @@ def test_a_subgraph_can_be_searched():
     for distance in (Opaque(), named("euclidean")):
         part = NeighbourGraph.of(distance, x).subgraph(np.arange(500, 3000))
         assert np.array_equal(part.nearest(x[500:520], 1).rows[:, 0], np.arange(20))
+
+
+def test_guesses_that_prove_right_replace_the_walk(monkeypatch):
+    def noting(self, graph, rows):
+        taken.append(len(rows))
+        return take(self, graph, rows)
+
+    taken, take = [], walk.WalkIndex._take_guesses
+    monkeypatch.setattr(walk.WalkIndex, "_take_guesses", noting)
+    straight = numba.njit(lambda a, b: np.sqrt(((a - b) ** 2).sum()))
+    x = groups(np.random.default_rng(5), 12_000, 12)
+    graph = NeighbourGraph.of(distance_from(straight)(), x)
+    assert sum(taken) > 4000
+    assert recall(graph, np.arange(0, 12_000, 60)) >= 0.95
+    graph.remove(np.arange(0, 12_000, 3))
+    assert recall(graph, np.arange(1, 12_000, 60)) >= 0.95
+    assert np.array_equal(graph.nearest(x[1::600], 1).rows[:, 0], np.arange(1, 12_000, 600))
+
+
+def test_guesses_that_miss_are_not_trusted():
+    lopsided = numba.njit(lambda a, b: np.abs(a - b)[:3].sum())
+    x = np.random.default_rng(0).normal(size=(8000, 12))
+    assert recall(NeighbourGraph.of(distance_from(lopsided)(), x), np.arange(0, 8000, 40)) >= 0.95

@@ -58,7 +58,7 @@ class CellIndex(Index):
     def link(self, graph: "NeighbourGraph", rows: Array) -> None:
         lists = Nearest(graph.neighbours, graph.distances)
         if 2 * len(rows) > graph.size:
-            rows = self._by_cell(np.flatnonzero(graph.alive & (graph.distances[:, -1] > 0)))
+            rows = self.in_company(np.flatnonzero(graph.alive & (graph.distances[:, -1] > 0)))
             self._ask(graph, graph.points, rows, graph.alive, self.asking, lists)
         else:
             for part in spans(len(rows), 4 * PART):
@@ -113,6 +113,9 @@ class CellIndex(Index):
                     results = parallel(job, todo)
                 yield from (links for links, _ in results)
                 todo = [rest for _, rest in results if len(rest[1])]
+
+    def in_company(self, rows: Array) -> Array:
+        return rows[np.argsort(self.partition.homes[rows], kind="stable")]
 
     def state(self) -> State:
         clocks = np.array([self.written, self.train_at, self.measure_at, self.tidy_at])
@@ -183,10 +186,6 @@ class CellIndex(Index):
         most = int(np.quantile(ranks, 1 - missed / 4)) + 2
         slack = max(float(np.quantile(slacks, 1 - missed * 0.9)), 0.02)
         return Effort(slack, min(most, len(centres)))
-
-    def _by_cell(self, rows: Array) -> Array:
-        """Rows in an order that keeps a cell's, and then those of nearby cells, together."""
-        return rows[np.argsort(self.partition.homes[rows], kind="stable")]
 
     def _routes(self, queries: Array, rows: Array, effort: Effort | None) -> Array:
         """The cells for each query. With no `effort`, all of them."""

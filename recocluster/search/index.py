@@ -106,6 +106,10 @@ class Index(ABC):
                     block = _checked(self.distance, block, (part.stop - part.start, len(points)))
                 yield part, rows[span], block
 
+    def in_company(self, rows: Array) -> Array:
+        """These rows with near ones together, so that work on one warms the cache for the next."""
+        return rows
+
     def adopt(self, graph: "NeighbourGraph") -> None:
         """Start on a graph whose rows, if it has any, are linked already."""
         self.add(graph, graph.rows())

@@ -52,7 +52,7 @@ class KdTreeIndex(Index):
             points, rows = np.empty((graph.size, graph.points.shape[1])), graph.rows()
             kdnodes.collect(self.tree, 0, points, rows)
         else:
-            rows = rows[np.argsort(self.tree.leaves[rows], kind="stable")]
+            rows = self.in_company(rows)
             points = _floats(graph.points[rows])
         self._search(points, rows, graph.alive, rows, *lists)
         kdnodes.note_reaches(self.tree, self.geometry, rows, graph.distances)
@@ -86,6 +86,9 @@ class KdTreeIndex(Index):
                 self.tree, self.geometry[0], points, at, limit, ENOUGH, pairs
             )
             yield self.confirm(graph, queries, pairs[0, :count], pairs[1, :count], radius)
+
+    def in_company(self, rows: Array) -> Array:
+        return rows[np.argsort(self.tree.leaves[rows], kind="stable")]
 
     def state(self) -> State:
         tree, nodes = self.tree, self.tree.used[NODES]

@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recocluster.kernels import inlined, kernel, prefetch
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array
 from recocluster.search.gaps import SQUARES, SUM, Geometry, gap, push, to_distance, to_gap
 from recocluster.search.lists import offer
 
 ASKED, STORED = 128, 512  # the most rows on each side of one product
 FEW = 3  # below this many queries, measuring costs less than packing for a product
-AHEAD = 16  # rows that are on their way from memory
 
 
 class Cells(NamedTuple):
@@ -69,7 +68,6 @@ def _pack(
     factor = -2 * unit if norm == SQUARES and side else unit
     for i in range(len(rows)):
         row, size = rows[i], 0.0
-        prefetch(points, rows[min(i + AHEAD, len(rows) - 1)])
         for axis in range(width):
             step = (points[row, axis] - centre[axis]) * factor
             out[i, axis] = step
@@ -304,7 +302,6 @@ def sweep(
                     floors = space[: len(block) * size].reshape(len(block), size)
                     for i in range(len(block)):
                         for j in range(size):
-                            prefetch(points, others[min(j + AHEAD, size - 1)])
                             value = gap(norm, queries, rows[block[i]], points, others[j]) * scale
                             floors[i, j] = value * 0.99999 - 1e-30 if value < 1e30 else 1e30
                 for i in range(len(block)):

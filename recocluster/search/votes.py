@@ -17,13 +17,11 @@ SEEN, IDLE, BLIND = range(3)
 @inlined
 def _add_fan(fans: Array, row: int, fan: int) -> None:
     """Put `fan` first, and let the oldest go."""
-    last = FANS - 1
+    carried, new = np.int32(fan), np.int32(fan)
     for column in range(FANS):
-        if fans[row, column] == fan:
-            last = column
-    for column in range(last, 0, -1):
-        fans[row, column] = fans[row, column - 1]
-    fans[row, 0] = fan
+        carried, fans[np.uint64(row), column] = fans[np.uint64(row), column], carried
+        if carried == new:
+            break
 
 
 @kernel
@@ -32,6 +30,18 @@ def admire(fans: Array, neighbours: Array, rows: Array) -> None:
         for column in range(neighbours.shape[1]):
             if neighbours[row, column] >= 0:
                 _add_fan(fans, np.int64(neighbours[row, column]), row)  # type: ignore[arg-type]
+
+
+@kernel
+def introduce(
+    neighbours: Array, distances: Array, fans: Array, rows: Array, others: Array, found: Array
+) -> None:
+    """Offer the two sides of each measured pair to each other."""
+    for at in range(len(rows)):
+        row, other = rows[at], others[at]
+        offer(neighbours, distances, row, np.int32(other), found[at])  # type: ignore[arg-type]
+        if offer(neighbours, distances, other, np.int32(row), found[at]):  # type: ignore[arg-type]
+            _add_fan(fans, row, other)
 
 
 @kernel

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from recocluster.search.graph import NeighbourGraph
 
 WAVE = 1024  # the most queries in lock step
+TRUSTED = 0.125  # the least boost, at which a guide's guesses have proved to need no walk
 
 
 class Effort(NamedTuple):
@@ -89,15 +90,20 @@ class WalkIndex(ScanIndex):
         if not len(self.tree) and graph.size <= self.base.exact:
             return super().link(graph, rows)
         rows = np.random.default_rng(graph.size).permutation(rows) if len(rows) > 1 else rows
-        while len(rows):
-            count = min(WAVE, max(32, len(self.tree) // 4))
-            wave, rows = rows[:count], rows[count:]
-            seeds = self.tree.descend(graph, graph.points, wave, True)
-            self._walk(graph, graph.points, wave, seeds, self.base.times(self.boost))
+        done = checked = 0
+        while done < len(rows):
+            count = max(32, len(self.tree) // 4)
+            trusted = self.boost == TRUSTED and self.guide and len(rows) - done >= 32
+            wave = rows[done : done + (2 * count if trusted else min(WAVE, count))]
+            self._walk_in(graph, self._take_guesses(graph, wave) if trusted else wave)
             self.tree.balance(graph, wave)
-            self.unmeasured += len(wave)
+            done, self.unmeasured = done + len(wave), self.unmeasured + len(wave)
             if len(self.tree) > 500 and 2 * self.unmeasured > len(self.tree):
+                before = self.boost
                 self._calibrate(graph, wave)
+                if self.boost >= 4 * before:  # the lists since the last check fell far short
+                    self._walk_in(graph, rows[checked:done])
+                checked = done
 
     def mend(self, graph: "NeighbourGraph", rows: Array) -> None:
         if not len(self.tree):
@@ -161,6 +167,21 @@ class WalkIndex(ScanIndex):
             self.guide = Guide(self.base.guesses)
             self.guide.add(graph.points, graph.rows())
 
+    def _take_guesses(self, graph: "NeighbourGraph", rows: Array) -> Array:
+        """Link rows by the guide's guesses alone. Returns those whose lists stay short."""
+        assert self.guide
+        self.tree.plant(graph, rows)
+        rows, lists = self.guide.graph.index.in_company(rows), (graph.neighbours, graph.distances)
+        for part in spans(len(rows), 2 * WAVE):
+            guesses = self.guide.guesses(graph.points, rows[part], True)
+            pairs = np.empty((2, guesses.size), np.int64)
+            asked, others = pairs[:, : votes.unlisted(guesses, graph.neighbours, rows[part], pairs)]
+            asked = rows[part][asked]
+            found = measured(self.distance, graph.points, asked, graph.points, others)
+            votes.introduce(*lists, self.fans, asked, others, found)
+        votes.admire(self.fans, graph.neighbours, rows)
+        return rows[graph.neighbours[rows, -1] < 0]
+
     def _calibrate(self, graph: "NeighbourGraph", recent: Array) -> None:
         """Check some fresh lists against a scan, or a far longer walk, and adjust the effort."""
         linked = self.tree.nodes[1 : len(graph.alive) + 1, SIZE] > 0
@@ -175,11 +196,25 @@ class WalkIndex(ScanIndex):
         # A list may hold nearer rows that are not linked yet, so only these count.
         due = (truth.distances <= graph.distances[sample, k - 1, None]) & (truth.rows >= 0)
         due &= truth.rows != sample[:, None]
-        listed = (truth.rows[:, :, None] == graph.neighbours[sample, None]).any(axis=2)
-        missed = due & ~listed & (truth.distances < graph.distances[sample, k - 1, None])
-        factor = np.clip(missed.sum() / max(due.sum(), 1) / (1 - self.base.recall), 0.5, 4)
-        least = 0.125 if self.guide and not self.costly else 1  # good guesses need no walk
+        nearer = due & (truth.distances < graph.distances[sample, k - 1, None])
+
+        def shortfall(lists: Array) -> float:
+            """The share that these lists miss, over the share that they may."""
+            missed = nearer & ~(truth.rows[:, :, None] == lists[:, None]).any(axis=2)
+            return float(missed.sum() / max(due.sum(), 1) / (1 - self.base.recall))
+
+        least = 1.0
+        if self.guide and not self.costly:
+            guesses = self.guide.guesses(graph.points, sample, True)
+            # Links that come back make up for over half of what the guesses miss.
+            least = TRUSTED if shortfall(guesses) <= 3 else 2 * TRUSTED
+        factor = np.clip(shortfall(graph.neighbours[sample]), 0.5, 4)
         self.boost, self.unmeasured = float(np.clip(self.boost * factor, least, 32)), 0
+
+    def _walk_in(self, graph: "NeighbourGraph", rows: Array) -> None:
+        for part in spans(len(rows), WAVE):
+            seeds = self.tree.descend(graph, graph.points, rows[part], True)
+            self._walk(graph, graph.points, rows[part], seeds, self.base.times(self.boost))
 
     def _walk(
         self,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recocluster.plugin import Array, View, kernel, parallel, prefetch, roots, spans, unite
+from recocluster.plugin import Array, View, kernel, parallel, roots, spans, unite
 
 SHARPNESS = 2.0
 BLOCK = 16384
@@ -98,7 +98,6 @@ def _link(
 ) -> None:
     for row in range(start, stop):
         for rank in range(targets.shape[1]):
-            prefetch(items, targets[min(row + 4, stop - 1), rank])
             other, distance = targets[row, rank], distances[row, rank]
             counts = distance <= items[other, 1] and distance < np.inf
             stretch = (distance / items[row, 0]) * (distance / items[other, 0])

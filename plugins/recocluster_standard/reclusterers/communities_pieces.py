@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recocluster.plugin import CORES, Array, kernel, parallel, prefetch, spans
+from recocluster.plugin import CORES, Array, kernel, parallel, spans
 
 PASSES = 8
-AHEAD = 64  # links whose targets' groups are on their way from memory
 SHARED = 100_000  # links from which threads pay
 
 
@@ -89,7 +88,7 @@ def move(
     passes: int,
 ) -> Array:
     """Move each node to the group that has the most of its weight beyond what chance would give."""
-    count, last = len(volumes), np.uint64(len(targets) - 1)
+    count = len(volumes)
     totals, sums = np.zeros(count), np.zeros(count, np.float32)
     seen, awake = np.empty(count + 1, np.int32), np.full(count, True)
     for node in range(count):
@@ -101,7 +100,6 @@ def move(
             home, own, awake[node] = groups[node], np.float32(0), False
             found = np.uint64(0)
             for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
-                prefetch(groups, targets[min(link + np.uint64(AHEAD), last)])
                 other, weight = np.uint32(targets[link]), weights[link]
                 group = np.uint32(groups[other])
                 if group == home:
