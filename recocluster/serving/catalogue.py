@@ -18,6 +18,15 @@ class Bridge:
         self.rows = np.full(1, -1)  # by number; -1 for none
         self.numbers = np.zeros(0, np.int64)  # by row; 0 for none
         self._revision = self._top = 0
+        self._present: tuple[object, Array] = None, self.numbers
+
+    def present(self, log: EventLog) -> Array:
+        """By key of a `Catalogue`: whether it stands for an item that an answer may hold."""
+        stamp, roster = (self._revision, self._top, log.head.hidings), self.space.roster
+        if stamp != self._present[0]:
+            unnamed = (roster.labels[: roster.top] != UNPLACED) & (self.numbers[: roster.top] == 0)
+            self._present = stamp, np.concatenate([~log.hidden[: self._top + 1], unnamed])
+        return self._present[1]
 
     def follow(self) -> None:
         space, items = self.space, self.items
@@ -50,15 +59,7 @@ class Catalogue:
     def __init__(self, log: EventLog, content: Bridge, clustered: Bridge) -> None:
         self.log, self.content, self.roster = log, content.space, content.space.roster
         self._bridge, self._clustered = content, clustered
-        self.named = log.items.top + 1
-        top = self.roster.top
-        # By key: whether it stands for an item that an answer may hold.
-        self.present = np.concatenate(
-            [
-                ~log.hidden[: self.named],
-                (self.roster.labels[:top] != UNPLACED) & (content.numbers[:top] == 0),
-            ]
-        )
+        self.named, self.present = log.items.top + 1, content.present(log)
 
     def keys(self, ids: Sequence[str]) -> Array:
         keys = self.log.items.find(ids)
@@ -79,7 +80,7 @@ class Catalogue:
         return np.where(numbers > 0, numbers, self.named + rows)
 
     def numbers(self, keys: Array) -> Array:
-        return np.where(keys < self.named, keys, 0)
+        return keys * (keys < self.named)
 
     def rows(self, keys: Array) -> Array:
         """In the content space, or -1."""
@@ -89,9 +90,8 @@ class Catalogue:
         """OUTLIER for an item that the chosen space does not hold."""
         bridge = self._clustered
         rows = self.rows(keys) if bridge is self._bridge else bridge.rows[self.numbers(keys)]
-        clusters = np.full(len(keys), OUTLIER)
-        clusters[rows >= 0] = bridge.space.roster.labels[rows[rows >= 0]]
-        return clusters
+        labels = bridge.space.roster.labels
+        return np.where(rows < 0, OUTLIER, labels[rows] if len(labels) else OUTLIER)
 
     def likes(self, keys: Array) -> Array:
         return self.log.items.timelines.lengths(self.numbers(keys))

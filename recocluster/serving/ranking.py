@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recocluster.clustering import answerable
+from recocluster.kernels import kernel
 from recocluster.points import Array
 from recocluster.serving.catalogue import Catalogue
 from recocluster.serving.taste import Taste
@@ -25,7 +26,7 @@ class Ranked(NamedTuple):
 
     def best_first(self, count: int | None = None) -> "Ranked":
         top = _top(self.scores, count or len(self.scores))
-        return self.at(top[np.lexsort((self.keys[top], -self.scores[top]))])
+        return self.at(top[np.lexsort((self.keys[top], -self.scores[top]))[:count]])
 
 
 NOTHING = Ranked(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
@@ -40,10 +41,24 @@ def places(clusters: Array) -> Array:
 
 
 def _top(values: Array, count: int) -> Array:
-    """The positions of the `count` highest, and of any that tie with the last, ascending."""
+    """The positions, ascending, of all values from some height up: at least `count`, or all."""
     if count >= len(values):
         return np.arange(len(values))
-    return np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return _from_least_peak(values, count)
+
+
+@kernel
+def _from_least_peak(values: Array, count: int) -> Array:
+    """Deal the values into `count` piles. Each holds one that reaches the least of their peaks."""
+    peaks = values[:count].copy()
+    for first in range(count, len(values) - count + 1, count):
+        for pile in range(count):
+            peaks[pile] = max(peaks[pile], values[np.uint64(first + pile)])
+    positions, found, least = np.empty(len(values), np.int64), np.uint64(0), peaks.min()
+    for position in range(len(values)):
+        positions[found] = position
+        found += np.uint64(values[position] >= least)
+    return positions[:found]
 
 
 def _joined(*parts: Ranked) -> Ranked:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recocluster.kernels import kernel
+from recocluster.kernels import inlined, kernel
 from recocluster.points import Array, grown
 from recocluster.serving.timelines import START, STOP, Timelines, first_from
 
@@ -58,7 +58,7 @@ class Walker:
         return Scored(*_follow(by_user, by_item, seeds, *trails, _FADING, allowed, self.items))
 
 
-@kernel
+@inlined
 def _damped(value: float) -> float:
     """The power -1/4, which every size and gap is given."""
     return 1 / np.sqrt(np.sqrt(value))
@@ -78,11 +78,13 @@ def _visit(
     bounds, users, at, strength, _ = by_item
     room = len(seeds) * VISITS
     cells, origins, pulls = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
-    count, strongest = 0, 1e-300
+    spreads, count, strongest = np.empty(room, np.float32), 0, 1e-300
     for origin in range(len(seeds)):
         start, stop = bounds[seeds[origin], START], bounds[seeds[origin], STOP]
         weight = weights[origin] * _damped(stop - start + 0.0)
-        first = max(start, min(first_from(at, start, stop, now) - VISITS // 2, stop - VISITS))
+        first = max(start, stop - VISITS)
+        if first > start and at[first + VISITS // 2 - 1] >= now:
+            first = max(start, first_from(at, start, stop, now) - VISITS // 2)
         for cell in range(min(first + VISITS, stop) - 1, first - 1, -1):
             user = users[cell]
             # Column 0 is how far the user agrees with the history; 1 marks the last seed met.
@@ -90,19 +92,22 @@ def _visit(
                 tally[user, 0] += weight
                 tally[user, 1] = origin + 1
                 cells[count], origins[count] = cell, origin
-                pulls[count] = weight * strength[cell] * _damped(1 + abs(at[cell] - now) / DAY)
+                pulls[count] = weight * strength[cell]
+                spreads[count] = min(1 + abs(at[cell] - now) / DAY, 1e20)
                 count += 1
     for visit in range(count):
         user = users[cells[visit]]
-        length = user_bounds[user, STOP] - user_bounds[user, START]
+        spreads[visit] *= user_bounds[user, STOP] - user_bounds[user, START] + 5
         # A user who liked both the liked and the disliked says little either way.
         agreement = max(tally[user, 0] if pulls[visit] > 0 else -tally[user, 0], 0.0)
-        agreement = max(agreement, abs(weights[origins[visit]]) / 100)
-        pulls[visit] *= agreement * _damped(length + 5.0)
+        pulls[visit] *= max(agreement, abs(weights[origins[visit]]) * 0.01)
+    for visit in range(count):  # by itself, this loop takes several roots at a stroke
+        pulls[visit] *= _damped(spreads[visit])
+    for visit in range(count):
         strongest = max(strongest, abs(pulls[visit]))
+        tally[users[cells[visit]], 0] = tally[users[cells[visit]], 1] = 0
     for visit in range(count):
         pulls[visit] /= strongest
-        tally[users[cells[visit]], 0] = tally[users[cells[visit]], 1] = 0
     return cells[:count], origins[:count], pulls[:count]
 
 
