@@ -32,8 +32,10 @@ class Timelines(NamedTuple):
 
     def extended(self, rows: Array, other: Array, at: Array, strength: Array) -> "Timelines":
         """With these events merged in. It takes over the arrays of `self`."""
-        order = np.lexsort((at, rows))
-        rows = rows[order]
+        by_time = at.argsort(kind="stable")
+        # Sorting plain integers is ten times as fast as sorting by two keys.
+        packed = np.sort(rows[by_time].astype(np.int64) << 32 | np.arange(len(rows)))
+        rows, order = packed >> 32, by_time[packed & 0xFFFFFFFF]
         size = self.used + _room_needed(self.bounds, rows)
         larger = Timelines(
             self.bounds,
