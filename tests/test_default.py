@@ -47,7 +47,16 @@ def test_groups_are_found_with_no_settings(model, x, y, arrival):
     assert agreement(y[order], streamed(model, x[order]))["ari"] > 0.95
 
 
-@pytest.mark.parametrize("width", [2, 3, 8, 64])
+@pytest.mark.parametrize(
+    ("sizes", "width", "spread", "ari"),
+    [([200] * 20, 64, 1.8, 0.6), ([100] * 200, 64, 1.4, 0.5), ([60] * 300, 32, 0.8, 0.55)],
+)
+def test_many_touching_groups_do_not_run_together(model, sizes, width, spread, ari):
+    x, y = shuffled(*groups(sizes, width, spread))
+    assert agreement(y, streamed(model, x, len(x)))["ari"] > ari
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 8, 64])
 @pytest.mark.parametrize("batch", [100, 1500])
 def test_one_blob_stays_one_cluster(model, width, batch):
     x = np.random.default_rng(width).normal(size=(1500, width))

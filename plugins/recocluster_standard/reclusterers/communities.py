@@ -9,16 +9,18 @@ from recocluster_standard.reclusterers.communities_links import Links, discounte
 from recocluster_standard.reclusterers.communities_merging import merged
 from recocluster_standard.reclusterers.communities_pieces import Network, move, numbered, pieces
 
-RESOLUTIONS = (0.85, 0.7, 1.0)  # of modularity: the first, and two for second opinions
-POLISH = 0.25  # the resolution at which single items finally choose their side
+RESOLUTIONS = (0.77, 0.63, 0.91, 0.7, 0.84)  # of modularity: the first, and second opinions
+GRAIN = 4000  # from this many items it grows with their root, or pieces would outgrow small groups
+POLISH = 0.17  # the resolution at which single items finally choose their side
 
 # Clusters that exist change only for a clear gain.
-ACROSS = 0.8  # a link between two of them keeps this share of its weight
-STAY = 0.3  # an item's own cluster pulls this much harder
-LOYALTY = 0.2  # a border through one of them is this much lower
-YOUNG = 500  # the size of a model whose clusters get half the loyalty
-PARTIAL = 0.35  # a region sees less than the whole, so it needs this margin to split or merge
-CALM = 0.02  # a proposal that moves a larger share of the items gets second opinions,
+ACROSS = 0.62  # a link between two of them keeps this share of its weight,
+ACROSS_LEVELS = 0.4  # or this one, at another granularity or count
+STAY = 0.58  # an item's own cluster pulls this much harder
+LOYALTY = 0.18  # a border through one of them is this much lower
+YOUNG = 600  # the size of a model whose clusters get half the loyalty
+PARTIAL = 0.3  # a region sees less than the whole, so it needs this margin to split or merge
+CALM = 0.015  # a proposal that moves a larger share of the items gets second opinions,
 CHEAP = 20_000  # in regions up to this size
 
 OFTEN = 2000  # models up to about this size are reclustered often
@@ -43,7 +45,7 @@ class Communities(Reclusterer):
         if count is None and not region.granularity:
             return Proposal(_steadiest(region, links, settled))
         clusters = _natural(region, links, settled)
-        links = links._replace(weights=discounted(links, settled, ACROSS**4))
+        links = links._replace(weights=discounted(links, settled, ACROSS_LEVELS))
         if count is None:
             return Proposal(_at_granularity(region, links, clusters))
         if count > clusters.max():
@@ -60,7 +62,8 @@ def _natural(
     """The clusters at granularity 0. `settled` holds the labels that last, -1 for none."""
     volume = links.volumes.mean() * max(region.total, len(settled))
     lists = Network.of_lists(links.targets, discounted(links, settled, ACROSS))
-    parts = numbered(pieces(lists, links.volumes, RESOLUTIONS[attempt] / volume)[links.twins])
+    resolution = RESOLUTIONS[attempt] * max(region.total / GRAIN, 1) ** 0.5 / volume
+    parts = numbered(pieces(lists, links.volumes, resolution)[links.twins])
     caution = PARTIAL if len(settled) < region.total and settled.max() >= 0 else 0.0
     clusters = merged(Borders(links, parts, settled, volume), loyalty, caution)[parts]
     lists = Network.of_lists(links.targets, links.weights)
@@ -69,7 +72,7 @@ def _natural(
 
 
 def _steadiest(region: View, links: Links, settled: Array) -> Array:
-    """The attempt that moves the fewest items: a change by chance seldom comes thrice."""
+    """The attempt that moves the fewest items: a change by chance seldom comes every time."""
     size = len(settled)
     loyalty = LOYALTY * size / (size + YOUNG) if size >= region.total else PARTIAL
     best = _natural(region, links, settled, loyalty)

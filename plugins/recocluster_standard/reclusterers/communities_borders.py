@@ -7,21 +7,25 @@ from recocluster_standard.reclusterers.communities_links import Links
 from recocluster_standard.reclusterers.communities_pieces import numbered
 
 # What each sign adds to a border's separation. The weights are fitted to labelled sets.
-VALLEY = 0.6  # it is sparser than the core of its sparser side
-SPARSE = 0.19  # it is sparser than the region as a whole
-NECK = 0.34  # it is lighter than a cut through evenly spread items of that dimension
-ONE_WAY = 0.23  # its links are not returned
-DIMENSION = 0.5  # in many dimensions, groups touch with no valley between them
+VALLEY = 0.53  # its core is sparser than the core of its sparser side
+CONTRAST = 0.16  # the cores of its sides differ in density
+SPARSE = 0.24  # it is sparser than the region as a whole
+NECK = 0.25  # it is lighter than a cut through evenly spread items of that dimension
+ONE_WAY = 0.36  # its links are not returned
+SHARE = 0.65  # even its smaller side is a large part of the space
+DIMENSION = 0.51  # in many dimensions, groups touch with no valley between them
 CROWDED = 1.0  # against, in many dimensions: it is busy, and denser than its surroundings
-LEAK = 4.4  # against: neither side holds on to its own links
-OFFSET = -2.04
+LEAK = 3.0  # against: neither side holds on to its own links
+OFFSET = -1.96
 
-CORE = 0.55  # a side's core is this many standard deviations denser than its mean
-LEAKY = 0.41  # the share of a community's weight that may leave it, as against chance
-RELIABLE = 2.7  # the weight of a border whose density is half trusted
+CORE = 0.8  # a core is this many standard deviations denser than the mean
+LEAKY = 0.34  # the share of a community's weight that may leave it, as against chance
+HUBS = 1.0  # true groups touch through their central items, so this much crowding is excused
+RELIABLE = 4.9  # the weight of a border whose density is half trusted
 BUSY = 0.2  # a border is busy from this share of the weight that chance would give it
 NOTHING = 0.01  # a border lighter than this is a gap
-FAINT = 0.2  # added to a border's weight, since thin lines have faint places by chance
+FAINT = 0.73  # added to a border's weight, which can be low by chance,
+ROOMY = 30  # in full from sides of this many items
 
 
 class Borders:
@@ -39,10 +43,12 @@ class Borders:
         cells = cells[links.weights.ravel()[cells] > 0]
         rows, others = cells // links.targets.shape[1], links.targets.ravel()[cells]
         weights = links.weights.ravel()[cells].astype(np.float64)
+        sparseness = (links.sparseness[rows] + links.sparseness[others]) / 2
         by_link = [
             weights,
             weights * (settled[rows] == settled[others]) * (settled[rows] >= 0),
-            weights * (links.sparseness[rows] + links.sparseness[others]) / 2,
+            weights * sparseness,
+            weights * sparseness**2,
             links.lengths.ravel()[cells] > links.farthest[others],
             np.ones(len(cells)),
         ]
@@ -89,30 +95,40 @@ class Borders:
 
     def separation(self) -> Array:
         """For each border: -1 or less where it is surely no divide, 1 or more where it is."""
-        weight, _, sparseness, one_way, links = self._sums
+        weight, _, sparseness, sparseness_squares, one_way, links = self._sums
         sizes, volumes, leaks, flatness, sums, squares = self._groups[:, self.ends]
         flatness = flatness.sum(axis=0) / sizes.sum(axis=0) + 0.02
         # Logs of density ratios: density goes as distance to the power of minus the dimension.
         thinness = sparseness / weight / flatness
-        cores = sums / sizes - CORE * np.sqrt((squares / sizes - (sums / sizes) ** 2).clip(0))
-        drop = _damped(thinness - cores.max(axis=0) / flatness)
+        cores = _core(sizes, sums, squares) / flatness
+        drop = _damped(_core(weight, sparseness, sparseness_squares) / flatness - cores.max(axis=0))
         drop *= np.sqrt(weight / (weight + RELIABLE))
+        # Room for a faint place to come about by chance: 4 times as much on a line as in a plane.
+        chance = (2 * flatness).clip(1) ** 2 * (sizes.min(axis=0) / ROOMY).clip(max=1) ** 2
         # A cut around n evenly spread items takes a share of their links that falls as n^(-1/d).
         even_cut = volumes.min(axis=0) * (sizes.min(axis=0) / 4) ** -flatness
         leak = (leaks / volumes / (1.001 - volumes / self._volume)).min(axis=0)
-        crowding = (self._surroundings[self.ends[0]] / flatness - thinness).clip(0, 3)
+        crowding = self._surroundings[self.ends[0]] / flatness - thinness
+        crowding = (crowding - HUBS * (1 - (leak / LEAKY) ** 2).clip(0)).clip(0, 3)
         crowding *= (weight * self._volume / volumes.prod(axis=0) / BUSY).clip(max=1)
         heights = (
             VALLEY * drop
+            + CONTRAST * _damped(np.abs(cores[0] - cores[1]))
             + SPARSE * _damped(thinness)
-            + NECK * np.log(even_cut / (weight + FAINT))
+            + NECK * np.log(even_cut / (weight + FAINT * chance))
             + ONE_WAY * one_way / links
+            + SHARE * np.sqrt(volumes.min(axis=0) / self._volume)
             - DIMENSION * np.log(flatness)
             - CROWDED * crowding * (1 - 2.5 * flatness).clip(0)
             - LEAK * (leak - LEAKY).clip(0)
             + OFFSET
         )
-        return np.where(weight < NOTHING, np.inf, heights)
+        return np.where(weight < NOTHING ** chance.clip(1), np.inf, heights)
+
+
+def _core(counts: Array, sums: Array, squares: Array) -> Array:
+    means = sums / counts
+    return np.asarray(means - CORE * np.sqrt((squares / counts - means**2).clip(0)))
 
 
 def _damped(values: Array) -> Array:

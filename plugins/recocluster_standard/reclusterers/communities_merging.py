@@ -8,8 +8,8 @@ from recocluster.plugin import Array
 from recocluster_standard.reclusterers.communities_borders import Borders
 from recocluster_standard.reclusterers.communities_pieces import numbered
 
-WHOLE = -0.1  # the height that divides the whole space from nothing
-PEER = 0.3  # the share of a union from which a side has its full say
+WHOLE = 0.15  # the height that divides the whole space from nothing
+PEER = 0.28  # the share of a union from which a side has its full say
 
 
 class _Round(NamedTuple):
@@ -18,6 +18,7 @@ class _Round(NamedTuple):
     ends: Array  # the first side lends its number to the union
     heights: Array
     sizes: Array
+    shares: Array  # of the whole space
 
 
 def merged(borders: Borders, loyalty: float, caution: float) -> Array:
@@ -32,11 +33,13 @@ def merged(borders: Borders, loyalty: float, caution: float) -> Array:
         if not len(chosen):
             break
         ends = borders.ends[:, chosen]
-        rounds.append(_Round(ends, heights[chosen].clip(-1), borders.sizes[ends]))
+        rounds.append(
+            _Round(ends, heights[chosen].clip(-1), borders.sizes[ends], borders.shares()[ends])
+        )
         borders.dissolve(chosen)
-    # What is left stands apart for sure, unless it is all there is.
-    outside = 1 - (1 - WHOLE) * borders.shares() ** 4
-    return numbered(_most_lasting(rounds, _Round(np.arange(len(outside)), outside, borders.sizes)))
+    count = len(borders.sizes)
+    last = _Round(np.arange(count), np.ones(count), borders.sizes, borders.shares())
+    return numbered(_most_lasting(rounds, last))
 
 
 def _lowest_at_both_ends(ends: Array, heights: Array) -> Array:
@@ -53,7 +56,8 @@ def _most_lasting(rounds: list[_Round], last: _Round) -> Array:
     inside, best = np.full(len(last.ends), -1.0), np.zeros(len(last.ends))
 
     def beats_its_parts(step: _Round) -> Array:
-        span = step.heights - inside[step.ends]
+        # A group that is nearly all there is has little to stand apart from.
+        span = np.minimum(step.heights, 1 - (1 - WHOLE) * step.shares**4) - inside[step.ends]
         own, parts = step.sizes * span.clip(0), best[step.ends]
         best[step.ends] = np.maximum(own, parts)
         return np.asarray(own >= parts)
