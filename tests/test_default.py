@@ -63,6 +63,16 @@ def test_one_blob_stays_one_cluster(model, width, batch):
     assert len(set(streamed(model, x, batch))) == 1
 
 
+def test_only_clusters_above_the_limit_are_divided(model):
+    x, y = groups([3000, 150], 3, 0.05)
+    model.configure(reclusterer={"name": "communities", "divide_above": 200})
+    x[:300] = x[0]  # copies cannot be parted
+    labels = streamed(model, x, len(x))
+    assert len(set(labels[:300])) == len(set(labels[y == 1])) == 1
+    assert 50 < np.unique(labels[labels != labels[0]], return_counts=True)[1].max() <= 200
+    assert not set(labels[y == 0]) & set(labels[y == 1])
+
+
 def test_stories_keep_apart_and_a_new_one_founds_a_cluster(model):
     x, y = groups(np.random.default_rng(0).integers(2, 31, 501), 32, 0.2)
     old = y < 500

@@ -17,6 +17,12 @@ def query(path, sql):
         return connection.execute(sql).fetchall()
 
 
+def test_items_that_shade_into_one_another_still_make_several_clusters(model):
+    rng = np.random.default_rng(0)
+    model.observe(rng.integers(300, size=20_000), rng.integers(1000, size=20_000), at=0)
+    assert max(cluster.size for cluster in model.clusters()) <= 300
+
+
 def test_an_event_given_twice_is_stored_once(model, path):
     users, items, at = events()
     assert model.observe(users * 2, items * 2, at=[*at, *at]) == len(users)

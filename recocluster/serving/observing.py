@@ -68,8 +68,11 @@ class Observing(Inspection):
     def _new_space(self, name: str) -> Space:
         if name == "content":
             return super()._new_space(name)
+        defaults: dict[str, Any] = {"distance": "sparse-cosine"}
+        if name == "behaviour":  # popular items shade into one another, with no border to find
+            defaults["reclusterer"] = {"name": "communities", "divide_above": 300}
         source = Described(lambda: self._side(name))
-        return Space(self._db, name, self._cast, {"distance": "sparse-cosine"}, source)
+        return Space(self._db, name, self._cast, defaults, source)
 
     def observe(
         self,

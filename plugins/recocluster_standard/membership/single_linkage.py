@@ -49,8 +49,8 @@ class SingleLinkage(MembershipRule):
         if roles.reclusterer.name != "relink":
             return (
                 f"single-linkage keeps clusters equal to the connected components, which "
-                f"{roles.reclusterer.name} would undo; change the membership setting first, "
-                f"for example to 'nearest'"
+                f"{roles.reclusterer.name} would undo; set the reclusterer to none, or the "
+                f"membership to another, such as 'nearest'"
             )
         if roles.outliers is None:
             return (

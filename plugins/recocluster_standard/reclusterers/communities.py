@@ -1,6 +1,7 @@
 """The default reclusterer: cut the neighbour graph into pieces, then undo the needless cuts."""
 
 import numpy as np
+from pydantic import Field
 
 from recocluster.plugin import Array, Proposal, Reclusterer, SettingsError, View
 from recocluster_standard.reclusterers.communities_borders import Borders
@@ -32,6 +33,8 @@ class Communities(Reclusterer):
     name = "communities"
     regional = True
 
+    divide_above: int | None = Field(default=None, ge=1)
+
     def propose(self, region: View, count: int | None = None) -> Proposal:
         size = region.graph.size
         if count is not None and not 1 <= count <= size:
@@ -42,9 +45,13 @@ class Communities(Reclusterer):
             return Proposal(labels)
         links = weigh(region)
         settled = np.where((labels >= 0) & (labels < region.next_cluster), labels, -1)
-        if count is None and not region.granularity:
-            return Proposal(_steadiest(region, links, settled))
-        clusters = _natural(region, links, settled)
+        plain = count is None and not region.granularity
+        if self.divide_above:
+            clusters = _divided(links, settled, _natural(region, links, settled), self.divide_above)
+        else:
+            clusters = (_steadiest if plain else _natural)(region, links, settled)
+        if plain:
+            return Proposal(clusters)
         links = links._replace(weights=discounted(links, settled, ACROSS_LEVELS))
         if count is None:
             return Proposal(_at_granularity(region, links, clusters))
@@ -69,6 +76,21 @@ def _natural(
     lists = Network.of_lists(links.targets, links.weights)
     move(*lists, links.volumes, clusters, POLISH / volume, STAY * (settled.max() >= 0), 2)
     return numbered(clusters[links.twins])
+
+
+def _divided(links: Links, settled: Array, clusters: Array, limit: int) -> Array:
+    """Cut each cluster of over `limit` items into its own communities, and those in turn."""
+    weights = discounted(links, settled, ACROSS_LEVELS)
+    while (large := np.bincount(clusters)[clusters] > limit).any():
+        inside = large[:, None] & (clusters[links.targets] == clusters[:, None])
+        # Scaled so, the weight that chance gives a link is that within its cluster alone.
+        volumes = links.volumes / np.sqrt(np.bincount(clusters, links.volumes))[clusters]
+        parts = pieces(Network.of_lists(links.targets, weights * inside), volumes, RESOLUTIONS[0])
+        parts = numbered(np.where(large, parts[links.twins] + len(parts), clusters))
+        if parts.max() <= clusters.max():
+            break
+        clusters = parts
+    return clusters
 
 
 def _steadiest(region: View, links: Links, settled: Array) -> Array:
