@@ -15,7 +15,7 @@ GRAIN = 4000  # from this many items it grows with their root, or pieces would o
 POLISH = 0.17  # the resolution at which single items finally choose their side
 
 # Clusters that exist change only for a clear gain.
-ACROSS = 0.62  # a link between two of them keeps this share of its weight,
+ACROSS = 0.68  # a link between two of them keeps up to this share of its weight,
 ACROSS_LEVELS = 0.4  # or this one, at another granularity or count
 STAY = 0.58  # an item's own cluster pulls this much harder
 LOYALTY = 0.18  # a border through one of them is this much lower
@@ -68,7 +68,9 @@ def _natural(
 ) -> Array:
     """The clusters at granularity 0. `settled` holds the labels that last, -1 for none."""
     volume = links.volumes.mean() * max(region.total, len(settled))
-    lists = Network.of_lists(links.targets, discounted(links, settled, ACROSS))
+    # In few dimensions one cut is as good as another, so keeping to the old ones costs little.
+    across = ACROSS * (1 - float(links.flatness.mean()))
+    lists = Network.of_lists(links.targets, discounted(links, settled, across))
     resolution = RESOLUTIONS[attempt] * max(region.total / GRAIN, 1) ** 0.5 / volume
     parts = numbered(pieces(lists, links.volumes, resolution)[links.twins])
     caution = PARTIAL if len(settled) < region.total and settled.max() >= 0 else 0.0
