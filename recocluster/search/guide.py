@@ -1,7 +1,8 @@
 """First guesses for a distance that is a black box: the items that look alike.
 
 Vectors look alike when they are near in a straight line, and anything else when its text shares
-runs of characters. A guess only starts a walk, so a distance that disagrees loses a little time.
+runs of characters. Guesses start a walk, and replace it only once they prove right on a sample, so
+a distance that disagrees loses a little time.
 """
 
 import numpy as np
